@@ -97,7 +97,7 @@ class FastLearner:
         with team.summing(total):
             own = self._row_gradients(inputs, picks, slice(0, len(self._member.starts) - 1))
             self._state["slot"][own[0]] = 0
-            rows, sizes, sums = team.gather(*map(torch.from_numpy, own))
+            rows, sizes, sums = team.gather([torch.from_numpy(part) for part in own])
             gradients = updates.merged(self._state, rows.numpy(), sizes.numpy(), sums.numpy())
             updates.adagrad(self._table, self._state, gradients, *self._plan.table_step(step))
         self._threads.map(partial(self._update_network, total.numpy(), step), range(len(chunks)))

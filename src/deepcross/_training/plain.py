@@ -99,12 +99,12 @@ class PlainLearner:
         self._update_table(*(self._exchange(*touched) if plan.team.size > 1 else touched))
         self._optimizer.step()
 
-    def _exchange(self, *touched: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _exchange(self, *touched: Tensor) -> list[Tensor]:
         """Sum the network's gradients over the workers, and give all their table rows'."""
         gradients = [p.grad for p in self._member.network.parameters() if p.grad is not None]
         total = torch.cat([gradient.flatten() for gradient in gradients])
         with self._plan.team.summing(total):
-            everyones = self._plan.team.gather(*touched)
+            everyones = self._plan.team.gather(touched)
         for gradient, part in zip(
             gradients, total.split([g.numel() for g in gradients]), strict=True
         ):

@@ -1,7 +1,7 @@
 """The workers that train one model together, on `torch.distributed`. Usually there is just one."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
@@ -67,21 +67,17 @@ class Team:
                 with self.summing(tensor.div_(self.size)):
                     pass
 
-    def gather(
-        self, rows: torch.Tensor, sizes: torch.Tensor, gradients: torch.Tensor
-    ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """All workers' table rows, embedding sizes and gradients, end to end in order of rank."""
-        heads = torch.stack([rows, sizes], dim=1).int().view(torch.float32)
-        own, lengths = torch.cat([heads, gradients], dim=1), rows.new_zeros(self.size)
+    def gather(self, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        """Join each tensor to the other workers', by rank. A worker's tensors have one length."""
+        own, lengths = len(tensors[0]), torch.zeros(self.size, dtype=torch.int64)
         with _staying_in_touch():
-            dist.all_gather(list(lengths.split(1)), rows.new_tensor([len(rows)]))
-            longest = max(counts := lengths.tolist())
-            padded = own.new_zeros(self.size + 1, max(longest, 1), own.shape[1])
-            padded[-1, : len(own)] = own
-            dist.all_gather(list(padded[:-1]), padded[-1])
-        joined = torch.cat([part[:count] for part, count in zip(padded, counts, strict=False)])
-        rows, sizes = joined[:, :2].view(torch.int32).T.to(rows.dtype).contiguous()
-        return rows, sizes, joined[:, 2:].contiguous()
+            dist.all_gather(list(lengths.split(1)), torch.tensor([own]))
+            wholes = [tensor.new_empty(int(lengths.sum()), *tensor.shape[1:]) for tensor in tensors]
+            for whole, tensor in zip(wholes, tensors, strict=True):
+                # `all_gather` would need the parts padded to one length, and take twice as long.
+                copies = torch.cat([tensor] * self.size)
+                dist.all_to_all_single(whole, copies, lengths.tolist(), [own] * self.size)
+        return wholes
 
 
 @contextmanager
