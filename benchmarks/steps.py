@@ -38,27 +38,26 @@ RANK_64 = COMMON | {"rank": 64, "cross_layers": 2, "hidden": [256, 128], "member
 
 def prepare(
     ids: np.ndarray, labels: np.ndarray, network: dict[str, Any], threads: int, team: Team
-) -> tuple[FastLearner, Member, Block]:
+) -> tuple[Member, Plan, Block]:
     sizes, no_values = ids.max(axis=1) + 1, Vocabulary.empty(pa.string())
     fields = [Field(Source("", Role.categorical), no_values, np.arange(size), 16) for size in sizes]
     shard = Spool(Path())
     shard.rows = len(labels)
-    encoder, settings = Encoder(fields, [], []), Settings().updated(network | {"device": "cpu"})
+    encoder, settings = Encoder(fields, [], []), Settings().updated({"device": "cpu"} | network)
     dataset = Dataset(encoder, [shard], shard, labels.mean(), np.ones(2), Experience())
     plan = Plan.make(settings, dataset, threads, team, None)
     member = new_member(dataset, settings)
-    learner = FastLearner(member, plan, np.random.default_rng(0))
 
     rows = np.ascontiguousarray(ids.T + (np.cumsum(sizes) - sizes), np.int32)
     no_lists = np.empty(0, np.int32), np.empty((0, len(rows) + 1), np.int64)
     inputs = Inputs(rows, *no_lists, np.empty((len(rows), 0), np.float32))
-    return learner, member, Block(inputs, labels.astype("f4"), np.ones(len(rows), "f4"))
+    return member, plan, Block(inputs, labels.astype("f4"), np.ones(len(rows), "f4"))
 
 
 def own_speed(ids: np.ndarray, labels: np.ndarray, network: dict[str, Any]) -> tuple[float, int]:
     """Rows a second, and the FLOPs of one row's forward and backward matrix products."""
-    learner, member, block = prepare(ids, labels, network, cores(), Team())
-    seconds = []
+    member, plan, block = prepare(ids, labels, network, cores(), Team())
+    learner, seconds = FastLearner(member, plan, np.random.default_rng(0)), []
     with torch_threads(1):
         for picks in np.arange(len(labels)).reshape(-1, BATCH_SIZE):
             start = time.perf_counter()
