@@ -68,8 +68,8 @@ def encoded(job: Job, settings: Settings) -> Iterator[Dataset]:
 def fit(job: Job, dataset: Dataset, settings: Settings) -> Model:
     threads = _threads(job, settings)
     plan = Plan.make(settings.in_effect(), dataset, threads.count, job.team, job.older)
-    with torch.random.fork_rng():
-        torch.manual_seed(settings.seed)
+    with torch.random.fork_rng([plan.device] if plan.device.type == "cuda" else []):
+        plan.seed_torch(settings.seed)
         loop = Loop(_first_members(job, dataset, plan), dataset, plan, threads)
         members, history = loop.to_the_best(job.checkpoint, job.on_check)
         del loop  # Its optimisers' memory is better free for what follows.

@@ -92,6 +92,12 @@ class Plan:
         """From the logit at the true click rate, which the network gives, to the log's."""
         return -math.log(self.settings.negative_rate)
 
+    def seed_torch(self, seed: int) -> None:
+        """Unlike `torch.manual_seed`, this leaves the GPUs that are not in use alone."""
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+
     def batches(self, block: Block, order: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Full batches of rows, with their weights. A row of -1, or past the end, weighs 0."""
         for start in range(0, len(order), self.own_batch):
