@@ -17,10 +17,12 @@ from deepcross._model.member import Member
 from deepcross._training import updates
 from deepcross._training.plan import Plan
 
+FIXED_POINT = 2.0**32
+
 
 class PlainLearner:
     def __init__(self, member: Member, plan: Plan) -> None:
-        self._member, self._plan, self._steps = member.to(plan.device).train(), plan, 0
+        self._member, self._plan = member.to(plan.device).train(), plan
         parameters = list(member.network.parameters())
         groups: list[dict[str, Any]] = [
             {"params": [p for p in parameters if p.dim() >= 2]},
@@ -34,26 +36,36 @@ class PlainLearner:
             weight_decay=plan.settings.weight_decay,
             fused=True,
         )
-        for p in parameters:  # Made now, and not by the first step, so that it can be restored.
+        counts = [p.numel() for p in parameters]
+        self._gradients = member.table.new_zeros(sum(counts))
+        # All state is made now, and not by the first step, so that it can be restored.
+        for p, gradient in zip(parameters, self._gradients.split(counts), strict=True):
+            p.grad = gradient.view_as(p)
             moments = {name: torch.zeros_like(p) for name in ("exp_avg", "exp_avg_sq")}
             self._optimizer.state[p] = moments | {"step": p.new_zeros(())}
         rows, width = member.table.shape
-        self._squares = member.squares
         self._moved = member.table.new_zeros(rows, dtype=torch.float64)
         self._slots = member.table.new_zeros(rows, dtype=torch.int64)
-        sizes = np.diff(member.starts)
-        self._sizes = self._send(sizes)
-        self._used = self._send(np.flatnonzero(np.arange(width) < sizes[:, None]))
+        self._sizes = torch.from_numpy(np.diff(member.starts)).to(plan.device)
+        is_used = torch.arange(width, device=plan.device) < self._sizes[:, None]
+        self._used = is_used.flatten().nonzero()[:, 0]
 
     def train(self, block: Block, order: np.ndarray, steps: int, seed: int) -> None:
         """Take steps over the rows in `order`, after so many `steps`. The seed is for dropout."""
-        torch.manual_seed(seed)
-        inputs, self._steps = block.inputs, steps
-        for picks, weights in self._plan.batches(block, order):
-            arrays = (*_bags(inputs, picks), inputs.dense[picks], block.labels[picks], weights)
-            self._steps += 1
-            self._step(*map(self._send, arrays))
-        self._plan.team.average(self._member.network.buffers())
+        plan, inputs = self._plan, block.inputs
+        plan.seed_torch(seed)
+        for step, (picks, weights) in enumerate(plan.batches(block, order), steps + 1):
+            arrays = (
+                *(array.take(picks, 0) for array in (inputs.rows, inputs.dense, block.labels)),
+                *(weights, *_list_items(inputs, picks)),
+            )
+            touched = self._differentiate(*map(self._send, arrays))
+            if plan.team.size > 1:
+                with plan.team.summing(self._gradients):
+                    touched = plan.team.gather(touched)
+            self._optimizer.step()
+            self._update_table(step, *touched)
+        plan.team.average(self._member.network.buffers())
 
     def tensors(self) -> dict[str, Tensor]:
         """The memory that holds the learner's state."""
@@ -63,7 +75,7 @@ class PlainLearner:
 
     def settled(self, steps: int) -> Member:
         now, learning_rate, l2 = self._plan.table_step(steps)
-        rates = learning_rate * self._squares.rsqrt()
+        rates = learning_rate * self._member.squares.rsqrt()
         self._member.table *= torch.exp(-rates * l2 * (now - self._moved).float())[:, None]
         self._moved.fill_(now)
         return self._member
@@ -75,66 +87,67 @@ class PlainLearner:
             tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
         )
 
-    def _step(
+    def _differentiate(
         self,
         rows: Tensor,
-        bags: Tensor,
-        shares: Tensor,
         dense: Tensor,
         labels: Tensor,
         weights: Tensor,
-    ) -> None:
-        table, plan, fields = self._member.table, self._plan, len(self._sizes)
-        items = table.index_select(0, rows).requires_grad_()
-        means = table.new_zeros(len(dense) * fields, table.shape[1])
-        means = means.index_add(0, bags, items * shares[:, None]).view(len(dense), -1)
-        x0 = torch.cat([means.index_select(1, self._used), dense], dim=1)
+        tokens: Tensor,
+        bags: Tensor,
+        shares: Tensor,
+    ) -> list[Tensor]:
+        """Set the network's gradients. Give each use of a table row: its row, size and gradient."""
+        table, plan, (count, singles) = self._member.table, self._plan, rows.shape
+        lists, width = len(self._sizes) - singles, table.shape[1]
+        means = _sums(table[tokens] * shares[:, None], bags, count * lists)
+        grid = torch.cat([table[rows], means.view(count, lists, width)], dim=1)
+        x0 = torch.cat([grid.flatten(1)[:, self._used], dense], dim=1).requires_grad_()
         with torch.autocast(plan.device.type, torch.bfloat16, enabled=plan.dtype == torch.bfloat16):
             logits = self._member.network(x0)
-        self._optimizer.zero_grad()
+        self._gradients.zero_()
         logits = logits.float() + plan.logit_offset
         binary_cross_entropy_with_logits(logits, labels, weights, reduction="sum").backward()
-        assert items.grad is not None
-        touched = rows, self._sizes[bags % max(fields, 1)], items.grad
-        self._update_table(*(self._exchange(*touched) if plan.team.size > 1 else touched))
-        self._optimizer.step()
 
-    def _exchange(self, *touched: Tensor) -> list[Tensor]:
-        """Sum the network's gradients over the workers, and give all their table rows'."""
-        gradients = [p.grad for p in self._member.network.parameters() if p.grad is not None]
-        total = torch.cat([gradient.flatten() for gradient in gradients])
-        with self._plan.team.summing(total):
-            everyones = self._plan.team.gather(touched)
-        for gradient, part in zip(
-            gradients, total.split([g.numel() for g in gradients]), strict=True
-        ):
-            gradient.copy_(part.view_as(gradient))
-        return everyones
+        assert x0.grad is not None
+        d_grid = torch.zeros_like(grid)
+        d_grid.flatten(1)[:, self._used] = x0.grad[:, : len(self._used)]
+        d_tokens = d_grid[:, singles:].flatten(0, 1)[bags] * shares[:, None]
+        sizes = self._sizes.expand(count, -1)
+        return [
+            torch.cat([rows.flatten(), tokens]).long(),
+            torch.cat([sizes[:, :singles].flatten(), sizes[:, singles:].flatten()[bags]]),
+            torch.cat([d_grid[:, :singles].flatten(0, 1), d_tokens]),
+        ]
 
-    def _update_table(self, rows: Tensor, sizes: Tensor, gradients: Tensor) -> None:
+    def _update_table(self, step: int, rows: Tensor, sizes: Tensor, gradients: Tensor) -> None:
         # The uses of a row agree on one slot, sum their gradients there, and write one result.
         self._slots[rows] = torch.arange(len(rows), device=rows.device)
-        slots = self._slots[rows]
-        gradients = torch.zeros_like(gradients).index_add_(0, slots, gradients)[slots]
-        squares = self._squares[rows] + gradients.square().sum(1) / sizes
-        now, learning_rate, l2 = self._plan.table_step(self._steps)
+        slots, member = self._slots[rows], self._member
+        gradients = _sums(gradients, slots, len(rows))[slots]
+        squares = member.squares[rows] + gradients.square().sum(1) / sizes
+        now, learning_rate, l2 = self._plan.table_step(step)
         rates = (learning_rate * squares.rsqrt())[:, None]
         kept = torch.exp(-rates * l2 * (now - self._moved[rows]).float()[:, None])
-        self._member.table[rows] = self._member.table[rows] * kept - rates * gradients
-        self._squares[rows] = squares
+        member.table[rows] = member.table[rows] * kept - rates * gradients
+        member.squares[rows] = squares
         self._moved.index_fill_(0, rows, now)
 
 
-def _bags(inputs: Inputs, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each table row that a batch uses, its place in a (rows, fields) grid, and its share."""
-    singles = inputs.rows.shape[1]
-    grid = np.arange(len(picks) * (singles + len(inputs.bounds))).reshape(len(picks), -1)
-    rows, bags = [inputs.rows[picks].ravel()], [grid[:, :singles].ravel()]
-    shares = [np.ones(len(rows[0]))]
-    for field, bounds in enumerate(inputs.bounds, singles):
-        lengths = bounds[picks + 1] - bounds[picks]
-        firsts = np.repeat(bounds[picks] - (np.cumsum(lengths) - lengths), lengths)
-        rows.append(inputs.tokens[firsts + np.arange(len(firsts))])
-        bags.append(np.repeat(grid[:, field], lengths))
-        shares.append(1 / np.repeat(lengths, lengths))
-    return np.concat(rows, dtype=np.int64), np.concat(bags), np.concat(shares, dtype=np.float32)
+def _sums(values: Tensor, places: Tensor, count: int) -> Tensor:
+    """Add each row of `values` to its place, of `count` places.
+
+    A GPU adds in any order. With floats, a seed would then not fix the model, and the workers'
+    tables would drift apart, so the sum is of whole numbers.
+    """
+    whole = (values * FIXED_POINT).long()
+    return whole.new_zeros(count, whole.shape[1]).index_add_(0, places, whole).float() / FIXED_POINT
+
+
+def _list_items(inputs: Inputs, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The table row of each item in a batch's lists, its list's number, and its share of it."""
+    starts = inputs.bounds[:, picks].T.ravel()
+    lengths = inputs.bounds[:, picks + 1].T.ravel() - starts
+    bags = np.repeat(np.arange(len(lengths)), lengths)
+    places = np.arange(len(bags)) + (starts - (np.cumsum(lengths) - lengths))[bags]
+    return inputs.tokens[places], bags, 1 / lengths[bags].astype(np.float32)
