@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from deepcross import _pipeline
 from deepcross._data.synthetic import ad_log
@@ -18,7 +19,7 @@ from deepcross._training.team import Team
 
 # Each worker saves its own copy of each model, which the command leaves to the leader alone.
 EACH_SAVES = """
-import dataclasses
+import dataclasses, os, sys
 from pathlib import Path
 from deepcross import _pipeline
 from deepcross._cli.inputs import open_job
@@ -26,9 +27,12 @@ from deepcross._data import Dialect
 from deepcross._model import folder
 from deepcross._settings import Settings
 from deepcross._training.team import joined
-with joined(False) as team:
+# NCCL lets two workers share one GPU only if it takes them for two machines.
+os.environ.update(NCCL_HOSTID=os.environ["RANK"], LOCAL_RANK="0", LOCAL_WORLD_SIZE="1")
+with joined(sys.argv[1] == "cuda") as team:
     for cross in ("low-rank", "gated"):
-        settings = Settings.from_toml(Path("small.toml")).updated({"cross": cross})
+        settings = Settings.from_toml(Path("small.toml"))
+        settings = settings.updated({"cross": cross, "device": sys.argv[1]})
         job = open_job(["clicks.csv"], None, "click", settings, Dialect())
         model = _pipeline.train(dataclasses.replace(job, team=team), settings)
         folder.save(model, Path(f"{cross}-{team.rank}"))
@@ -41,7 +45,7 @@ def torchrun(*args):
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     command += ["--master-addr=127.0.0.1", f"--master-port={port}", *args]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
     done = subprocess.run(command, capture_output=True, text=True, env=environment, timeout=200)
     assert done.returncode == 0, done.stderr
     return done
@@ -64,12 +68,16 @@ def test_uneven_shares_hold_every_row_once(job, size):
         assert sorted(np.concatenate(shares)) == sorted(set(rows(Team())))
 
 
-def test_two_workers_end_with_one_model_as_good_as_one_workers(deepcross, here):
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_two_workers_end_with_one_model_as_good_as_one_workers(deepcross, here, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("torch finds no GPU")
+
     def loss(name):
         return json.loads(deepcross(f"evaluate {name} new.csv --json").out)["log_loss"]
 
     (here / "each_saves.py").write_text(EACH_SAVES)
-    torchrun("each_saves.py")
+    torchrun("each_saves.py", device)
     for cross in ("low-rank", "gated"):
         assert manifest(f"{cross}-0")["files"] == manifest(f"{cross}-1")["files"]
         alone = []
@@ -83,7 +91,8 @@ def test_two_workers_end_with_one_model_as_good_as_one_workers(deepcross, here):
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the workers through /proc")
 def test_a_killed_worker_ends_the_job_and_torchrun_resumes_it(wait_for, here):
     # The second of each checkpoint is worth some hundreds of these steps, on any machine.
-    (here / "long.toml").write_text("epochs = 12\npatience = 99\nmembers = 1\nbatch_size = 16\n")
+    settings = "epochs = 12", "patience = 99", "members = 1", "batch_size = 16", 'device = "cpu"'
+    (here / "long.toml").write_text("\n".join(settings))
     line = "-m deepcross train clicks.csv --label click --out out --config long.toml --scratch ."
     command = [sys.executable, *line.split(), "--workers", "2"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:

@@ -21,6 +21,8 @@ from deepcross._training.updates import INITIAL_SQUARES
 
 EXACT = {"dropout": 0, "precision": "float32", "device": "cpu", "batch_size": 64}
 
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no GPU")
+
 
 def start(job, **changes):
     job, settings = job(ad_log(400), **EXACT | changes)
@@ -33,6 +35,7 @@ def start(job, **changes):
     return new_member(dataset, settings), plan, block
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
 @pytest.mark.parametrize(
     ("changes", "chunks"),
     [
@@ -42,19 +45,35 @@ def start(job, **changes):
         ({"weight": "view_count", "negative_rate": 0.3}, 1),
     ],
 )
-def test_both_learners_take_the_same_steps(job, changes, chunks, monkeypatch):
+def test_both_learners_take_the_same_steps(job, changes, chunks, device, monkeypatch):
     member, plan, block = start(job, **changes)
     before = member.table.clone()
     monkeypatch.setattr("deepcross._training.plan.LEAST_CHUNK", 1)
     split = dataclasses.replace(plan, threads=chunks)
     fast = FastLearner(copy.deepcopy(member), split, np.random.default_rng(0))
-    plain = PlainLearner(member, plan)
+    plain = PlainLearner(member, dataclasses.replace(plan, device=torch.device(device)))
     for learner in (fast, plain):
         learner.train(block, np.arange(len(block.labels)), 0, 0)  # The last batch is short.
     found, wanted = fast.settled(6).state_dict(), plain.settled(6).state_dict()
     assert (found["table"] - before).abs().max() > 0.05
     for name in (name for name in wanted if wanted[name].is_floating_point()):
-        torch.testing.assert_close(found[name], wanted[name], atol=2e-4, rtol=1e-3)
+        torch.testing.assert_close(found[name], wanted[name].cpu(), atol=2e-4, rtol=1e-3)
+
+
+@NEEDS_GPU
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode")
+@pytest.mark.parametrize("cross", ["v1", "v2", "low-rank", "mix", "gated"])
+def test_a_step_never_waits_for_the_gpu(job, cross):
+    member, plan, block = start(job, device="cuda", precision="auto", dropout=0.1, cross=cross)
+    learner, order = PlainLearner(member, plan), np.arange(len(block.labels))
+    learner.train(block, order, 0, 0)  # The libraries' first calls may wait.
+    before = member.table.clone()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        learner.train(block, order, 6, 1)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert not torch.equal(member.table, before)
 
 
 def test_a_step_touches_only_its_rows_and_the_rest_decay_later(job):
