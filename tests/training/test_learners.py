@@ -66,7 +66,7 @@ def test_both_learners_take_the_same_steps(job, changes, chunks, device, monkeyp
 def test_a_step_never_waits_for_the_gpu(job, cross):
     member, plan, block = start(job, device="cuda", precision="auto", dropout=0.1, cross=cross)
     learner, order = PlainLearner(member, plan), np.arange(len(block.labels))
-    learner.train(block, order, 0, 0)  # The libraries' first calls may wait.
+    learner.train(block, order, 0, 0)  # Recording a graph does wait.
     before = member.table.clone()
     torch.cuda.set_sync_debug_mode("error")
     try:

@@ -16,6 +16,7 @@ from deepcross._features.encoder import Inputs
 from deepcross._model.member import Member
 from deepcross._training import updates
 from deepcross._training.plan import Plan
+from deepcross._training.replay import Replay
 
 FIXED_POINT = 2.0**32
 
@@ -35,6 +36,7 @@ class PlainLearner:
             eps=updates.EPSILON,
             weight_decay=plan.settings.weight_decay,
             fused=True,
+            capturable=plan.device.type == "cuda",
         )
         counts = [p.numel() for p in parameters]
         self._gradients = member.table.new_zeros(sum(counts))
@@ -49,6 +51,8 @@ class PlainLearner:
         self._sizes = torch.from_numpy(np.diff(member.starts)).to(plan.device)
         is_used = torch.arange(width, device=plan.device) < self._sizes[:, None]
         self._used = is_used.flatten().nonzero()[:, 0]
+        self._differentiation = Replay[list[Tensor]](plan.device)
+        self._updating = Replay[None](plan.device)
 
     def train(self, block: Block, order: np.ndarray, steps: int, seed: int) -> None:
         """Take steps over the rows in `order`, after so many `steps`. The seed is for dropout."""
@@ -59,12 +63,12 @@ class PlainLearner:
                 *(array.take(picks, 0) for array in (inputs.rows, inputs.dense, block.labels)),
                 *(weights, *_list_items(inputs, picks)),
             )
-            touched = self._differentiate(*map(self._send, arrays))
+            touched = self._differentiation(self._differentiate, *map(torch.from_numpy, arrays))
             if plan.team.size > 1:
                 with plan.team.summing(self._gradients):
                     touched = plan.team.gather(touched)
-            self._optimizer.step()
-            self._update_table(step, *touched)
+            now = torch.tensor(plan.table_step(step)[0], dtype=torch.float64)
+            self._updating(self._update, *touched, now)
         plan.team.average(self._member.network.buffers())
 
     def tensors(self) -> dict[str, Tensor]:
@@ -79,13 +83,6 @@ class PlainLearner:
         self._member.table *= torch.exp(-rates * l2 * (now - self._moved).float())[:, None]
         self._moved.fill_(now)
         return self._member
-
-    def _send(self, array: np.ndarray) -> Tensor:
-        """Start a copy to the device, which runs while the host prepares the next batch."""
-        tensor, device = torch.from_numpy(array), self._plan.device
-        return (
-            tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
-        )
 
     def _differentiate(
         self,
@@ -120,18 +117,18 @@ class PlainLearner:
             torch.cat([d_grid[:, :singles].flatten(0, 1), d_tokens]),
         ]
 
-    def _update_table(self, step: int, rows: Tensor, sizes: Tensor, gradients: Tensor) -> None:
+    def _update(self, rows: Tensor, sizes: Tensor, gradients: Tensor, now: Tensor) -> None:
+        self._optimizer.step()
         # The uses of a row agree on one slot, sum their gradients there, and write one result.
         self._slots[rows] = torch.arange(len(rows), device=rows.device)
         slots, member = self._slots[rows], self._member
         gradients = _sums(gradients, slots, len(rows))[slots]
         squares = member.squares[rows] + gradients.square().sum(1) / sizes
-        now, learning_rate, l2 = self._plan.table_step(step)
+        _, learning_rate, l2 = self._plan.table_step(0)
         rates = (learning_rate * squares.rsqrt())[:, None]
         kept = torch.exp(-rates * l2 * (now - self._moved[rows]).float()[:, None])
         member.table[rows] = member.table[rows] * kept - rates * gradients
-        member.squares[rows] = squares
-        self._moved.index_fill_(0, rows, now)
+        member.squares[rows], self._moved[rows] = squares, now
 
 
 def _sums(values: Tensor, places: Tensor, count: int) -> Tensor:
@@ -145,9 +142,15 @@ def _sums(values: Tensor, places: Tensor, count: int) -> Tensor:
 
 
 def _list_items(inputs: Inputs, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The table row of each item in a batch's lists, its list's number, and its share of it."""
+    """The table row of each item in a batch's lists, its list's number, and its share of the list.
+
+    Repeats with no share fill them up to a power of two, so that few shapes occur.
+    """
     starts = inputs.bounds[:, picks].T.ravel()
     lengths = inputs.bounds[:, picks + 1].T.ravel() - starts
     bags = np.repeat(np.arange(len(lengths)), lengths)
     places = np.arange(len(bags)) + (starts - (np.cumsum(lengths) - lengths))[bags]
-    return inputs.tokens[places], bags, 1 / lengths[bags].astype(np.float32)
+    size = len(bags) and 1 << (len(bags) - 1).bit_length()
+    shares = np.zeros(size, np.float32)
+    shares[: len(bags)] = 1 / lengths[bags]
+    return np.resize(inputs.tokens[places], size), np.resize(bags, size), shares
