@@ -48,9 +48,8 @@ def start(job, **changes):
 def test_both_learners_take_the_same_steps(job, changes, chunks, device, monkeypatch):
     member, plan, block = start(job, **changes)
     before = member.table.clone()
-    monkeypatch.setattr("deepcross._training.plan.LEAST_CHUNK", 1)
-    split = dataclasses.replace(plan, threads=chunks)
-    fast = FastLearner(copy.deepcopy(member), split, np.random.default_rng(0))
+    monkeypatch.setattr(Plan, "chunks", lambda *_: chunks)
+    fast = FastLearner(copy.deepcopy(member), plan, np.random.default_rng(0))
     plain = PlainLearner(member, dataclasses.replace(plan, device=torch.device(device)))
     for learner in (fast, plain):
         learner.train(block, np.arange(len(block.labels)), 0, 0)  # The last batch is short.
@@ -90,10 +89,29 @@ def test_a_step_touches_only_its_rows_and_the_rest_decay_later(job):
     torch.testing.assert_close(learner.settled(1).table[~is_moved], before[~is_moved] * kept)
 
 
+@pytest.mark.parametrize(
+    ("threads", "members", "batch_size", "weights", "chunks"),
+    [
+        (4, 4, 1024, 30_000, 1),  # The defaults on a small log, on 16 cores.
+        (16, 1, 2048, 120_000, 4),  # The root is 5, which does not divide the batch.
+        (16, 2, 2048, 120_000, 2),
+        (16, 1, 2048, 1_500_000, 8),  # More would leave a chunk too few rows.
+        (2, 1, 2048, 1_500_000, 2),
+        (16, 1, 2, 1, 1),
+    ],
+)
+def test_a_batch_is_shared_only_as_far_as_it_pays(
+    job, threads, members, batch_size, weights, chunks
+):
+    _, plan, _ = start(job)
+    plan = dataclasses.replace(plan, threads=threads, members=members, batch_size=batch_size)
+    assert plan.chunks(weights) == chunks
+
+
 def test_each_chunk_multiplies_on_one_thread(job, monkeypatch):
     """OpenMP gives a new thread every core, and two such teams fight over them."""
     member, plan, block = start(job)
-    monkeypatch.setattr("deepcross._training.plan.LEAST_CHUNK", 1)
+    monkeypatch.setattr(Plan, "chunks", lambda *_: 2)
     libraries, counts = ThreadpoolController().select(user_api="openmp"), set()
     torchs = [lib for lib in libraries.lib_controllers if "torch" in lib.filepath]
     if not torchs:
@@ -104,7 +122,7 @@ def test_each_chunk_multiplies_on_one_thread(job, monkeypatch):
         matmul.multiply(*args, **options)
 
     monkeypatch.setattr("deepcross._engine.fused.multiply", multiply)
-    learner = FastLearner(member, dataclasses.replace(plan, threads=2), np.random.default_rng(0))
+    learner = FastLearner(member, plan, np.random.default_rng(0))
     with matmul.torch_threads(1):
         learner.train(block, np.arange(64), 0, 0)
     assert counts == {1}

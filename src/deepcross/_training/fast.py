@@ -23,7 +23,9 @@ class FastLearner:
 
     def __init__(self, member: Member, plan: Plan, rng: np.random.Generator) -> None:
         self._member, self._plan = member, plan
-        self._threads, network = Threads(plan.chunks), member.network
+        network = member.network
+        chunks = plan.chunks(sum(parameter.numel() for parameter in network.parameters()))
+        self._threads = Threads(chunks)
 
         self._weights = Packed.copy_of(network, torch.float32)
         for parameter in network.parameters():
@@ -31,7 +33,7 @@ class FastLearner:
         self._working = Packed.copy_of(network, plan.dtype)
         size = len(self._weights.flat.array)
         self._moments = np.zeros((2, size), np.float32)
-        self._all_gradients = Buffer.zeros(plan.chunks, size, dtype=plan.dtype)
+        self._all_gradients = Buffer.zeros(chunks, size, dtype=plan.dtype)
         self._gradients = [Packed(network, flat) for flat in self._all_gradients.tensor]
 
         self._table = aligned_copy(member.table.numpy())
@@ -39,18 +41,18 @@ class FastLearner:
         self._state = np.zeros(len(self._table), updates.ROW_STATE)
         self._state["squares"] = member.squares.numpy()
 
-        shape, self._rngs = (plan.own_batch // plan.chunks, member.width), rng.spawn(plan.chunks)
+        shape, self._rngs = (plan.own_batch // chunks, member.width), rng.spawn(chunks)
         self._passes = [
             FusedNetwork(network, shape, self._working, Training(own, tracks_norms=chunk == 0))
             for chunk, own in enumerate(self._rngs)
         ]
         self._d_x0 = tuple(fused.x0.gradient.array for fused in self._passes)
-        self._weight_parts = even_slices(size, plan.chunks)
-        self._field_parts = even_slices(len(member.starts) - 1, plan.chunks)
+        self._weight_parts = even_slices(size, chunks)
+        self._field_parts = even_slices(len(member.starts) - 1, chunks)
 
     def train(self, block: Block, order: np.ndarray, steps: int, seed: int) -> None:
         """Take steps over the rows in `order`, after so many `steps`. The seed is for dropout."""
-        plan, chunks = self._plan, range(self._plan.chunks)
+        plan, chunks = self._plan, range(self._threads.count)
         for chunk, rng in enumerate(self._rngs):
             rng.bit_generator.state = np.random.PCG64([seed, chunk]).state
         self._working.flat.tensor.copy_(self._weights.flat.tensor)  # They may have been restored.

@@ -18,6 +18,7 @@ from deepcross._training.team import Team
 Number = TypeVar("Number", int, float)
 
 LEAST_CHUNK = 256  # Fewer rows than this are not worth a thread of their own.
+CHUNK_COST = 2**23  # A chunk's time in the interpreter, as the rows × weights that take as long.
 MOST_EPOCHS, UPDATE_EPOCHS = 50, 1
 UPDATE_NETWORK_RATE, UPDATE_TABLE_RATE = 0.5, 0.25  # A model that has learned takes shorter steps.
 
@@ -78,12 +79,6 @@ class Plan:
         return self.batch_size // self.team.size
 
     @property
-    def chunks(self) -> int:
-        """The threads that share one member's batch."""
-        counts = range(1, max(1, min(self.threads, self.own_batch // LEAST_CHUNK)) + 1)
-        return max(count for count in counts if self.own_batch % count == 0)
-
-    @property
     def network_rate(self) -> float:
         return self.settings.learning_rate * (UPDATE_NETWORK_RATE if self.is_update else 1)
 
@@ -91,6 +86,17 @@ class Plan:
     def logit_offset(self) -> float:
         """From the logit at the true click rate, which the network gives, to the log's."""
         return -math.log(self.settings.negative_rate)
+
+    def chunks(self, weights: int) -> int:
+        """The threads that share one member's batch, for a network of so many weights.
+
+        Threads take turns in the interpreter, with those of the members that train beside them. So
+        a step takes `work / chunks + chunks * cost`, which is least at the root of `work / cost`.
+        """
+        cost = CHUNK_COST * (self.members if self.team.size == 1 else 1)
+        fastest = math.isqrt(self.own_batch * weights // cost)
+        most = max(1, min(self.threads, fastest, self.own_batch // LEAST_CHUNK))
+        return max(count for count in range(1, most + 1) if self.own_batch % count == 0)
 
     def seed_torch(self, seed: int) -> None:
         """Unlike `torch.manual_seed`, this leaves the GPUs that are not in use alone."""
