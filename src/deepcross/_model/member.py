@@ -18,6 +18,7 @@ from deepcross.nn import DeepCross
 
 # Rows are always scored this many at a time, so a score's last digits do not depend on its batch.
 SCORING_ROWS = 512
+THREAD_ROWS = 4096  # Each thread sets up its own networks, which fewer rows would not repay.
 
 
 class Member(nn.Module):
@@ -72,5 +73,5 @@ def mean_logits(
 
     rows = len(inputs.dense)
     with torch_threads(1):
-        parts = even_slices(rows, min(threads.count, 1 + rows // SCORING_ROWS))
+        parts = even_slices(rows, min(threads.count, 1 + rows // THREAD_ROWS))
         return np.concatenate(threads.map(score, parts))
