@@ -106,6 +106,13 @@ def test_a_score_does_not_depend_on_its_batch_mates(model, score):
     assert np.array_equal(score(model, NEW[:257]), together[:257])
 
 
+def test_a_score_does_not_depend_on_the_threads(model, score, monkeypatch):
+    whole = score(model, NEW)
+    monkeypatch.setattr("deepcross._threads.cores", lambda: 3)
+    monkeypatch.setattr("deepcross._model.member.THREAD_ROWS", 100)
+    assert np.array_equal(score(model, NEW), whole)
+
+
 def test_the_best_state_is_kept_and_training_stops_early(train):
     model = train(LOG, epochs=200, patience=15, precision="float32")
     best = min(model.history, key=lambda check: check.log_loss)
