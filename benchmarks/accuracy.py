@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from harness import HERE, NUMERIC, SETS, cpu_name, run_peer, table, train_and_test
+from harness import HERE, NUMERIC, SETS, cell, cpu_name, run_peer, table, train_and_test
 
 PEERS = {
     "catboost": "CatBoost",
@@ -62,7 +62,6 @@ def own_figures(folder: Path, seeds: int, **settings: object) -> dict[str, float
 def comparison(folders: list[Path]) -> str:
     rows = {"deepcross": [own_figures(folder, SEEDS) for folder in folders]}
     rows |= {name: [peer_figures(peer, f) for f in folders] for peer, name in PEERS.items()}
-    cell = "{log_loss:.4f} / {auc:.4f} / {seconds:.1f} s".format_map
     header = ["Log loss / AUC / time", *(folder.name for folder in folders)]
     return table(header, ([name, *map(cell, figures)] for name, figures in rows.items()))
 

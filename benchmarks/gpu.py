@@ -14,7 +14,7 @@ import criteo_shaped
 import numpy as np
 import steps
 import torch
-from harness import SETS, cpu_name, table, train_and_test
+from harness import SETS, cell, cpu_name, table, train_and_test
 from peers import torch_step
 
 from deepcross._training.plain import PlainLearner
@@ -48,7 +48,6 @@ def defaults(data: Path) -> Iterator[list[str]]:
     devices = "cuda", "cpu"
     for device in devices:  # Compiles the kernels and starts CUDA.
         train_and_test(data / "amazon", device=device, epochs=1)
-    cell = "{log_loss:.4f} / {auc:.4f} / {seconds:.1f} s".format_map
     for name in SETS:
         yield [name, *(cell(train_and_test(data / name, device=device)) for device in devices)]
 

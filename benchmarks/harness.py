@@ -101,6 +101,10 @@ def cpu_name() -> str:
     return f"{len(names)} cores of {names[0]}" if names else platform.processor()
 
 
+def cell(figures: dict[str, Any]) -> str:
+    return "{log_loss:.4f} / {auc:.4f} / {seconds:.1f} s".format_map(figures)
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
