@@ -3,11 +3,17 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pytest
+import torch
 
 from deepcross import _pipeline
 from deepcross._data import Label, find_roles, open_log
 from deepcross._features.labelled import Labelled
 from deepcross._settings import Settings
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("torch finds no GPU")
 
 
 @pytest.fixture(scope="session")

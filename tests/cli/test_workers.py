@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
 from deepcross import _pipeline
 from deepcross._data.synthetic import ad_log
@@ -27,12 +26,13 @@ from deepcross._data import Dialect
 from deepcross._model import folder
 from deepcross._settings import Settings
 from deepcross._training.team import joined
-# NCCL lets two workers share one GPU only if it takes them for two machines.
-os.environ.update(NCCL_HOSTID=os.environ["RANK"], LOCAL_RANK="0", LOCAL_WORLD_SIZE="1")
-with joined(sys.argv[1] == "cuda") as team:
+device = sys.argv[1]
+if device == "cuda":  # NCCL lets two workers share one GPU only if it takes them for two machines.
+    os.environ.update(NCCL_HOSTID=os.environ["RANK"], LOCAL_RANK="0", LOCAL_WORLD_SIZE="1")
+with joined(device == "cuda") as team:
     for cross in ("low-rank", "gated"):
         settings = Settings.from_toml(Path("small.toml"))
-        settings = settings.updated({"cross": cross, "device": sys.argv[1]})
+        settings = settings.updated({"cross": cross, "device": device})
         job = open_job(["clicks.csv"], None, "click", settings, Dialect())
         model = _pipeline.train(dataclasses.replace(job, team=team), settings)
         folder.save(model, Path(f"{cross}-{team.rank}"))
@@ -68,11 +68,8 @@ def test_uneven_shares_hold_every_row_once(job, size):
         assert sorted(np.concatenate(shares)) == sorted(set(rows(Team())))
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_two_workers_end_with_one_model_as_good_as_one_workers(deepcross, here, device):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("torch finds no GPU")
-
     def loss(name):
         return json.loads(deepcross(f"evaluate {name} new.csv --json").out)["log_loss"]
 

@@ -8,7 +8,7 @@ import torch
 
 from deepcross._data.synthetic import ad_log
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no GPU")
+pytestmark = pytest.mark.gpu
 
 ON_THE_CPU = """
 import torch

@@ -21,8 +21,6 @@ from deepcross._training.updates import INITIAL_SQUARES
 
 EXACT = {"dropout": 0, "precision": "float32", "device": "cpu", "batch_size": 64}
 
-NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no GPU")
-
 
 def start(job, **changes):
     job, settings = job(ad_log(400), **EXACT | changes)
@@ -35,7 +33,7 @@ def start(job, **changes):
     return new_member(dataset, settings), plan, block
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NEEDS_GPU)])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize(
     ("changes", "chunks"),
     [
@@ -59,7 +57,7 @@ def test_both_learners_take_the_same_steps(job, changes, chunks, device, monkeyp
         torch.testing.assert_close(found[name], wanted[name].cpu(), atol=2e-4, rtol=1e-3)
 
 
-@NEEDS_GPU
+@pytest.mark.gpu
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 @pytest.mark.parametrize("cross", ["v1", "v2", "low-rank", "mix", "gated"])
 def test_a_step_never_waits_for_the_gpu(job, cross):
