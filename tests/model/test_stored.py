@@ -1,9 +1,11 @@
 """What users stored with a release keeps opening. Add to `stored`, and never rewrite it.
 
-Each folder holds a model that was trained on synthetic rows, its ONNX file, and some new rows with
-the scores that the release gave them.
+Each version's folder holds models that were trained on synthetic rows, with the results that the
+release gave. `stored/make.py` writes a version's `cases`.
 """
 
+import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -11,37 +13,100 @@ import pandas as pd
 import pytest
 
 import deepcross
-from deepcross._model.folder import VERSION
+from deepcross._export.file import export
+from deepcross._model import folder
 from deepcross._runtime import Scorer
 
 STORED = Path(__file__).with_name("stored")
+VERSIONS = [STORED / f"version-{n}" / "cases" for n in range(1, folder.VERSION + 1)]
+MODELS = sorted(path.parent for path in STORED.rglob("manifest.json"))
 
 
-@pytest.fixture(params=range(1, VERSION + 1))
-def stored(request):
-    folder = STORED / f"version-{request.param}"
-    rows = pd.read_csv(folder / "scores.csv")
-    return folder, rows, rows.pop("probability").to_numpy()
+def name_of(path):
+    return str(path.relative_to(STORED))
 
 
-def test_a_stored_model_gives_its_scores(stored):
-    folder, rows, scores = stored
-    assert deepcross.load(folder / "model").predict_proba(rows)[:, 1] == pytest.approx(scores, 1e-4)
+def results(path):
+    """The new rows that lie beside a stored model, and the scores that the release gave them."""
+    scores = pd.read_csv(path.with_name("scores.csv"))
+    if "probability" in scores:
+        return scores.drop(columns="probability"), scores["probability"].to_numpy()
+    return pd.read_csv(path.with_name("rows.csv")), scores[path.name].to_numpy()
 
 
-def test_a_stored_model_can_be_gone_on_from(stored):
-    folder, rows, scores = stored
-    model = deepcross.DCNClassifier().fit(rows, rows["click"], init_model=folder / "model")
-    assert np.corrcoef(model.predict_proba(rows)[:, 1], scores)[0, 1] > 0.7
-
-
-def test_a_stored_onnx_file_can_be_served(stored):
-    folder, rows, scores = stored
-    scorer = Scorer(folder / "model.onnx")
+def onnx_scores(path, rows):
+    scorer = Scorer(path)
     feed = {
-        i.name: rows[i.column].to_numpy(float)
-        if i.is_number
-        else rows[i.column].fillna("").astype(str).to_numpy(object)
-        for i in scorer.inputs
+        entry.name: rows[entry.column].to_numpy(float)
+        if entry.role == "numeric"
+        else rows[entry.column].fillna("").astype(str).to_numpy(object)
+        for entry in scorer.inputs
     }
-    assert scorer.score(feed)[0] == pytest.approx(scores, 1e-4)
+    return scorer.score(feed)[0]
+
+
+@pytest.mark.parametrize("path", MODELS, ids=name_of)
+def test_a_stored_model_gives_its_scores_also_when_saved_again_or_exported(path, tmp_path):
+    rows, scores = results(path)
+    wanted = pytest.approx(scores, abs=1e-6)
+    model = deepcross.load(path)
+    assert model.predict_proba(rows)[:, 1] == wanted
+    model.save(tmp_path / "again")
+    assert deepcross.load(tmp_path / "again").predict_proba(rows)[:, 1] == wanted
+    export(folder.load(path), tmp_path / "model.onnx")
+    assert onnx_scores(tmp_path / "model.onnx", rows) == wanted
+
+
+@pytest.mark.parametrize("path", MODELS, ids=name_of)
+def test_an_update_of_a_stored_model_learns_what_changed(path):
+    rows, _ = results(path)
+    log = rows.sample(6000, replace=True, random_state=0)
+    is_trending = (log["country"] == "US").to_numpy()
+    clicks = np.random.default_rng(0).random(len(log)) < np.where(is_trending, 0.9, 0.1)
+
+    def gap(model):
+        scores = model.predict_proba(log)[:, 1]
+        return scores[is_trending].mean() - scores[~is_trending].mean()
+
+    updated = deepcross.DCNClassifier(random_state=0).fit(log, clicks.astype(int), init_model=path)
+    assert gap(deepcross.load(path)) < 0.2 < 0.5 < gap(updated)
+
+
+def test_the_first_stored_onnx_file_gives_its_scores():
+    rows, scores = results(STORED / "version-1" / "model")
+    assert onnx_scores(STORED / "version-1" / "model.onnx", rows) == pytest.approx(scores, abs=1e-6)
+
+
+@pytest.mark.parametrize("cases", VERSIONS, ids=name_of)
+def test_the_server_answers_as_the_release_did(cases, serving):
+    def rounded(reply):
+        return json.loads(
+            json.dumps(reply), parse_float=lambda x: pytest.approx(float(x), abs=1e-6)
+        )
+
+    with serving(cases / "model.onnx") as server:
+        for exchange in json.loads((cases / "replies.json").read_text()):
+            found = server.ask(exchange["route"], exchange["request"])
+            assert found == (200, rounded(exchange["reply"]))
+
+
+@pytest.mark.parametrize("cases", VERSIONS, ids=name_of)
+def test_a_pickled_estimator_opens_whole(cases, tmp_path):
+    rows, scores = results(cases / "pickle")
+    model = pickle.loads((cases / "fitted.pickle").read_bytes())
+    model.save(tmp_path / "model")
+    for same in (model, pickle.loads(pickle.dumps(model)), deepcross.load(tmp_path / "model")):
+        assert same.predict_proba(rows)[:, 1] == pytest.approx(scores, abs=1e-6)
+        assert same.classes_.tolist() == ["no", "yes"]
+        assert (same.history_, same.validation_) == (model.history_, model.validation_)
+    labels = rows["click"].map({0: "no", 1: "yes"})
+    updated = deepcross.DCNClassifier(random_state=0).fit(rows, labels, init_model=model)
+    assert updated.roles_ == model.roles_
+
+
+@pytest.mark.parametrize("cases", VERSIONS, ids=name_of)
+def test_an_estimator_that_was_pickled_unfitted_can_be_fitted(cases):
+    rows, _ = results(cases / "pickle")
+    model = pickle.loads((cases / "unfitted.pickle").read_bytes())
+    assert model.get_params()["hidden"] == [4]
+    assert model.fit(rows, rows["click"]).roles_["time"] == "time"
