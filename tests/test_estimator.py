@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -157,9 +158,10 @@ def test_both_doors_lead_to_the_same_model(fitted, X, y, tmp_path, capsys):
     np.testing.assert_array_equal(load(folder).predict_proba(X), fitted.predict_proba(X))
 
 
-def test_pickle(fitted, X):
-    copy = pickle.loads(pickle.dumps(fitted))
-    np.testing.assert_array_equal(copy.predict_proba(X), fitted.predict_proba(X))
+def test_a_pickle_keeps_the_scores_and_names_no_private_class(fitted, X):
+    pickled = pickle.dumps(fitted)
+    np.testing.assert_array_equal(pickle.loads(pickled).predict_proba(X), fitted.predict_proba(X))
+    assert re.findall(rb"deepcross\.[\w.]+", pickled) == [b"deepcross._estimator"]
 
 
 def test_pipelines_and_model_selection():

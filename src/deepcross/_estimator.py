@@ -1,6 +1,5 @@
 """The pipeline as a scikit-learn classifier."""
 
-import copy
 import dataclasses
 import logging
 import numbers
@@ -25,12 +24,15 @@ from deepcross._errors import DeepcrossError
 from deepcross._explain.explanation import Explanation
 from deepcross._features.labelled import Labelled
 from deepcross._features.rows import LABEL
-from deepcross._model import folder
+from deepcross._model import folder, pickle_v1, serialization
 from deepcross._model.model import Model
 from deepcross._settings import Choices, Settings
 from deepcross._training.inherit import inherited
 
 logger = logging.getLogger("deepcross")
+
+# Pickle imports this module before it looks up the classes inside an estimator.
+pickle_v1.register_old_classes()
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -130,9 +132,21 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, Choices):  # type: ignore[mi
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the model in its versioned format, and so names no private class."""
+        state = dict(super().__getstate__())
+        if model := state.pop("_model", None):
+            state["_manifest"], state["_contents"] = serialization.serialize(model)
+        return state
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # Joblib may hand back read-only arrays, which the compiled kernels do not take.
-        super().__setstate__(copy.deepcopy(state))
+        state = dict(state)
+        if "_model" in state:
+            state["_manifest"], state["_contents"] = pickle_v1.serialize(state["_model"])
+        if "_manifest" in state:
+            stored = serialization.SerializedModel(state.pop("_manifest"), state.pop("_contents"))
+            state["_model"] = serialization.deserialize(stored)
+        super().__setstate__(state)
 
     def _settings(self) -> Settings:
         seed = self.random_state

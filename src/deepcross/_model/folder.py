@@ -1,36 +1,19 @@
 """A model as a folder: a JSON manifest that names three data files. Nothing in it is code."""
 
-import dataclasses
 import hashlib
 import json
 import re
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
-import safetensors.torch
-import torch
-from torch import nn
+import safetensors
 
-from deepcross._data import Column, Label, Role
 from deepcross._errors import DeepcrossError
-from deepcross._features.encoder import Encoder
-from deepcross._features.experience import Experience
-from deepcross._features.fields import Field
-from deepcross._features.keys import KeyIndex
-from deepcross._features.numbers import NumberScale
-from deepcross._features.sources import Source
-from deepcross._features.statistics import Statistic
-from deepcross._features.vocabulary import FIRST_ID, Vocabulary
 from deepcross._files import DRAFTS, remove_drafts, whole
-from deepcross._metrics import Calibration, Figures
-from deepcross._model.member import Member
-from deepcross._model.model import Check, Model
-from deepcross._settings import Settings
+from deepcross._model import serialization
+from deepcross._model.model import Model
+from deepcross._model.serialization import FORMAT, VERSION, SerializedModel
 
-FORMAT, VERSION = "deepcross", 1
 MANIFEST = "manifest.json"
 SUFFIXES = {"weights": "safetensors", "vocabularies": "parquet", "statistics": "parquet"}
 # A data file is named after its content, so a new model never overwrites a part of an old one.
@@ -83,9 +66,8 @@ def load(folder: Path) -> Model:
     if manifest.pop("checksum", None) != _checksum(manifest):
         raise _damaged(folder / MANIFEST, "it has changed since it was saved")
     try:
-        return _restore(
-            manifest, {part: _read(folder, manifest["files"][part]) for part in SUFFIXES}
-        )
+        contents = {part: _read(folder, manifest["files"][part]) for part in SUFFIXES}
+        return serialization.deserialize(SerializedModel(manifest, contents))
     except DeepcrossError:
         raise
     except (LookupError, TypeError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
@@ -93,37 +75,9 @@ def load(folder: Path) -> Model:
 
 
 def _write(model: Model, folder: Path) -> None:
-    encoder = model.encoder
-    contents = {
-        "weights": safetensors.torch.save(nn.ModuleList(model.members).state_dict()),
-        "vocabularies": _parquet([_vocabulary_table(field) for field in encoder.fields]),
-        "statistics": _parquet([_statistic_table(statistic) for statistic in encoder.statistics]),
-    }
+    manifest, contents = serialization.serialize(model)
     files = {part: f"{part}-{_digest(data)}.{SUFFIXES[part]}" for part, data in contents.items()}
-    manifest = {
-        "format": FORMAT,
-        "version": VERSION,
-        "files": files,
-        "label": dataclasses.asdict(model.label),
-        "classes": model.classes,
-        "columns": [dataclasses.asdict(column) for column in model.columns],
-        "settings": dataclasses.asdict(model.settings.updated({"scratch": ""})),
-        "fields": [
-            field.source._asdict()
-            | {"size": field.size, "ids": len(field.lines), "ranges": field.vocabulary.ranges}
-            for field in encoder.fields
-        ],
-        "numbers": [dataclasses.asdict(scale) for scale in encoder.scales],
-        "statistics": [
-            {"columns": s.columns, "ids": len(s.totals), "nominal_rows": s.nominal_rows}
-            for s in encoder.statistics
-        ],
-        "members": len(model.members),
-        "calibration": dataclasses.asdict(model.calibration),
-        "validation": dataclasses.asdict(model.validation),
-        "history": [dataclasses.asdict(check) for check in model.history],
-        "experience": dataclasses.asdict(model.experience),
-    }
+    manifest["files"] = files
     text = json.dumps({**manifest, "checksum": _checksum(manifest)}, indent=1) + "\n"
     for name, data in [
         *zip(files.values(), contents.values(), strict=True),
@@ -136,77 +90,6 @@ def _write(model: Model, folder: Path) -> None:
             DATA_FILE.fullmatch(path.name) and path.name not in files.values()
         ):
             path.unlink()
-
-
-def _vocabulary_table(field: Field) -> pa.Table:
-    """One row to an id. The first two, for unknown and missing, have no value."""
-    values = pa.concat_arrays(
-        [pa.nulls(FIRST_ID, field.vocabulary.values.type), field.vocabulary.values]
-    )
-    columns = {"text": pa.nulls(len(values), pa.string()), "number": pa.nulls(len(values), "f8")}
-    columns[_value_column(field.source)] = values
-    return pa.table(columns | {"count": field.vocabulary.counts, "line": field.lines})
-
-
-def _value_column(source: Source) -> str:
-    return "text" if source.is_text else "number"
-
-
-def _statistic_table(statistic: Statistic) -> pa.Table:
-    """One row to an id. The first, whose key means nothing, holds the whole log's totals."""
-    clicks, rows = statistic.totals.T
-    return pa.table({"key": np.append(0, statistic.index.keys), "clicks": clicks, "rows": rows})
-
-
-def _parquet(tables: list[pa.Table]) -> pa.Buffer:
-    sink = pa.BufferOutputStream()
-    table = pa.concat_tables(tables) if tables else pa.table({})
-    pq.write_table(table, sink, use_dictionary=False, write_statistics=False)
-    return sink.getvalue()
-
-
-def _restore(manifest: dict[str, Any], contents: dict[str, bytes]) -> Model:
-    fields, statistics = [], []
-    for entry, table in _parts(manifest["fields"], contents["vocabularies"]):
-        source = Source(entry["column"], Role(entry["role"]), entry["form"], entry["part"])
-        values = table[_value_column(source)][FIRST_ID:].combine_chunks()
-        vocabulary = Vocabulary(values, np.array(table["count"]), entry["ranges"])
-        lines = np.array(table["line"], np.int32).clip(min=0)  # Kernels check no bounds.
-        fields.append(Field(source, vocabulary, lines, entry["size"]))
-    for entry, table in _parts(manifest["statistics"], contents["statistics"]):
-        totals = np.column_stack([table["clicks"], table["rows"]])
-        index = KeyIndex(np.array(table["key"])[1:])
-        statistics.append(Statistic(tuple(entry["columns"]), index, totals, entry["nominal_rows"]))
-    scales = [
-        NumberScale(**entry | {"edges": tuple(entry["edges"])}) for entry in manifest["numbers"]
-    ]
-    encoder = Encoder(fields, scales, statistics)
-    settings = Settings().updated(manifest["settings"])
-
-    with torch.device("meta"):  # Shapes only: the file gives the values.
-        members = [Member(encoder, settings) for _ in range(manifest["members"])]
-    nn.ModuleList(members).load_state_dict(safetensors.torch.load(contents["weights"]), assign=True)
-    return Model(
-        label=Label(manifest["label"]["name"], tuple(manifest["label"]["positive"])),
-        columns=[Column(**entry | {"role": Role(entry["role"])}) for entry in manifest["columns"]],
-        settings=settings,
-        encoder=encoder,
-        members=members,
-        calibration=Calibration(**manifest["calibration"]),
-        validation=Figures(**manifest["validation"]),
-        history=[Check(**entry) for entry in manifest["history"]],
-        classes=tuple(manifest["classes"]),
-        experience=Experience(**(seen := manifest["experience"]) | {"files": tuple(seen["files"])}),
-    )
-
-
-def _parts(entries: list[dict[str, Any]], data: bytes) -> list[tuple[dict[str, Any], pa.Table]]:
-    """Each entry with its rows of a Parquet file, in which they follow one another."""
-    table = pq.ParquetFile(pa.BufferReader(data)).read()
-    ends = np.cumsum([entry["ids"] for entry in entries])
-    return [
-        (entry, table[end - entry["ids"] : end]) for entry, end in zip(entries, ends, strict=True)
-    ]
 
 
 def _read_manifest(folder: Path) -> dict[str, Any] | None:
