@@ -17,8 +17,8 @@ import torch
 from harness import SETS, cell, cpu_name, table, train_and_test
 from peers import torch_step
 
-from deepcross._training.plain import PlainLearner
-from deepcross._training.team import Team
+from deepcross._training.autograd_trainer import PlainLearner
+from deepcross._training.distributed import Team
 
 
 def seconds(work: Callable[[], None]) -> float:

@@ -14,21 +14,21 @@ import torch
 from harness import run_peer
 
 from deepcross._data import Role
+from deepcross._dataset.dataset import Block, Dataset
+from deepcross._dataset.metadata import Experience
+from deepcross._dataset.spool import Spool
 from deepcross._engine.matmul import has_bfloat16, multiply, torch_threads
-from deepcross._features.dataset import Block, Dataset
 from deepcross._features.encoder import Encoder, Inputs
-from deepcross._features.experience import Experience
 from deepcross._features.fields import Field
 from deepcross._features.sources import Source
-from deepcross._features.spool import Spool
 from deepcross._features.vocabulary import Vocabulary
 from deepcross._model.member import Member
 from deepcross._settings import Settings
 from deepcross._threads import cores
-from deepcross._training.fast import FastLearner
+from deepcross._training.distributed import Team
+from deepcross._training.fused_trainer import FastLearner
+from deepcross._training.initialization import new_member
 from deepcross._training.plan import Plan
-from deepcross._training.start import new_member
-from deepcross._training.team import Team
 
 BATCH_SIZE, STEPS, SECONDS = 4096, 80, 2.0
 COMMON = {"batch_size": BATCH_SIZE, "embedding_size": 16, "dropout": 0, "batch_norm": False}

@@ -18,8 +18,8 @@ import steps
 from harness import cpu_name, run, table
 
 from deepcross._engine.matmul import torch_threads
-from deepcross._training.fast import FastLearner
-from deepcross._training.team import Team, joined
+from deepcross._training.distributed import Team, joined
+from deepcross._training.fused_trainer import FastLearner
 
 STEPS, WARM_STEPS = 24, 4
 

@@ -15,7 +15,7 @@ import torch
 
 from deepcross import _pipeline
 from deepcross._data import Label, find_roles, open_log
-from deepcross._features.labelled import Labelled
+from deepcross._dataset.labelled import Labelled
 from deepcross._settings import Settings
 
 

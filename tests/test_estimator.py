@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import deepcross
 from deepcross import DCNClassifier, DeepcrossError, load
 from deepcross._cli import main
-from deepcross._data import frames
+from deepcross._data.readers import frames
 from deepcross._data.synthetic import ad_log
 from deepcross._settings import Settings
 

@@ -7,7 +7,7 @@ import pytest
 from deepcross import DeepcrossError, _pipeline, _tune
 from deepcross._data import Label, find_roles, open_log
 from deepcross._data.synthetic import ad_log
-from deepcross._features.labelled import Labelled
+from deepcross._dataset.labelled import Labelled
 from deepcross._model.model import Check
 from deepcross._settings import Settings
 

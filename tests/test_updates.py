@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from deepcross import DCNClassifier, DeepcrossError
-from deepcross._training import start
+from deepcross._training import initialization
 
 SMALL = {"members": 1, "hidden": (16,), "threads": 1, "random_state": 0}
 
@@ -39,7 +39,7 @@ def test_an_update_learns_new_values_and_keeps_absent_ones(first):
 
 def test_known_values_keep_their_rows_and_new_ones_start_from_the_unknown(first):
     old, new = first._model, update(first, *day({"d": 0.1, "b": 0.5}))._model
-    [member] = start.carried(old.members, old.encoder, new.encoder, old.settings, 1)
+    [member] = initialization.carried(old.members, old.encoder, new.encoder, old.settings, 1)
 
     def rows(model, table):
         field = model.encoder.fields[0]

@@ -19,10 +19,10 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from deepcross import _pipeline
 from deepcross._data import Batch, Column, Label, Log, Role, find_roles, names, open_log
-from deepcross._data.frames import Frame
+from deepcross._data.readers.frames import Frame
+from deepcross._dataset.labelled import Labelled
 from deepcross._errors import DeepcrossError
 from deepcross._explain.explanation import Explanation
-from deepcross._features.labelled import Labelled
 from deepcross._features.rows import LABEL
 from deepcross._model import folder, pickle_v1, serialization
 from deepcross._model.model import Model

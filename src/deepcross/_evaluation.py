@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from deepcross._data import Batch, Log, Role, names
+from deepcross._dataset.labelled import Labelled, Weighting
 from deepcross._errors import DeepcrossError
 from deepcross._features.keys import MISSING, KeyIndex, text_keys
-from deepcross._features.labelled import Labelled, Weighting
 from deepcross._features.rows import labels_of
 from deepcross._metrics import Figures, Tally
 from deepcross._metrics.bootstrap import BUCKETS, Bootstrap, interval

@@ -9,20 +9,20 @@ from dataclasses import dataclass, field
 import torch
 
 from deepcross._data import Column, Label, Role
-from deepcross._features.dataset import Dataset
-from deepcross._features.experience import Experience
-from deepcross._features.fit import Encoding
-from deepcross._features.labelled import Labelled
+from deepcross._dataset.builder import Encoding
+from deepcross._dataset.dataset import Dataset
+from deepcross._dataset.labelled import Labelled
+from deepcross._dataset.metadata import Experience
 from deepcross._files import scratch_folder
 from deepcross._model.member import Member
 from deepcross._model.model import Check, Model
 from deepcross._settings import Settings
 from deepcross._threads import Threads, cores
 from deepcross._training.checkpoint import Checkpoint
+from deepcross._training.distributed import Team
+from deepcross._training.initialization import carried, new_member
 from deepcross._training.loop import Loop
 from deepcross._training.plan import Plan, choose_device
-from deepcross._training.start import carried, new_member
-from deepcross._training.team import Team
 from deepcross._training.validation import scored, validate, warn_of_weakness
 
 logger = logging.getLogger("deepcross")

@@ -14,7 +14,7 @@ import pytest
 from deepcross import _pipeline
 from deepcross._data.synthetic import ad_log
 from deepcross._threads import Threads
-from deepcross._training.team import Team
+from deepcross._training.distributed import Team
 
 # Each worker saves its own copy of each model, which the command leaves to the leader alone.
 EACH_SAVES = """
@@ -25,7 +25,7 @@ from deepcross._cli.inputs import open_job
 from deepcross._data import Dialect
 from deepcross._model import folder
 from deepcross._settings import Settings
-from deepcross._training.team import joined
+from deepcross._training.distributed import joined
 device = sys.argv[1]
 if device == "cuda":  # NCCL lets two workers share one GPU only if it takes them for two machines.
     os.environ.update(NCCL_HOSTID=os.environ["RANK"], LOCAL_RANK="0", LOCAL_WORLD_SIZE="1")

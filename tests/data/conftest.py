@@ -34,6 +34,6 @@ def read():
 @pytest.fixture
 def small_batches(monkeypatch):
     """Batches of about 20 rows and samples of 50, so that small files show what large ones do."""
-    monkeypatch.setattr("deepcross._data.text.BATCH_ROWS", 20)
+    monkeypatch.setattr("deepcross._data.readers.text.BATCH_ROWS", 20)
     monkeypatch.setattr("deepcross._data.limits.BATCH_ROWS", 20)
-    monkeypatch.setattr("deepcross._data.sample.SAMPLE_ROWS", 50)
+    monkeypatch.setattr("deepcross._data.schema.sample.SAMPLE_ROWS", 50)

@@ -117,7 +117,7 @@ def test_json_keys_and_types_may_change_from_line_to_line(write, read):
 
 @pytest.mark.usefixtures("small_batches")
 def test_a_json_key_past_the_search_is_reported_unless_expected(write, read, monkeypatch, caplog):
-    monkeypatch.setattr("deepcross._data.jsonl.KEY_SCAN_BYTES", 100)
+    monkeypatch.setattr("deepcross._data.readers.jsonl.KEY_SCAN_BYTES", 100)
     path = write('{"ad": 1}\n' * 99 + '{"late": 2}\n', "log.jsonl")
     assert read(path, expected=["late"])["late"][-1] == "2"
     assert not caplog.messages

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from deepcross._engine import matmul
+from deepcross._engine.flat_parameters import Packed
 from deepcross._engine.fused import FusedNetwork, Training
-from deepcross._engine.packed import Packed
 from deepcross.nn import DeepCross
 
 ROWS, WIDTH = 64, 21

@@ -12,7 +12,7 @@ from deepcross._data.synthetic import PLANTED, ad_log
 from deepcross._evaluation import evaluate
 from deepcross._features.numbers import NumberScale
 from deepcross._features.rows import LABEL
-from deepcross._features.statistics import COUNT_SCALE, PRIOR_ROWS, Statistic
+from deepcross._features.target_stats import COUNT_SCALE, PRIOR_ROWS, Statistic
 from deepcross._threads import Threads
 
 
@@ -97,7 +97,7 @@ def test_the_search_finds_the_planted_crosses(job):
 
 
 def test_every_block_of_a_log_sorted_by_label_is_a_fair_sample(job, monkeypatch):
-    monkeypatch.setattr("deepcross._features.fit.BLOCK_ROWS", 1000)
+    monkeypatch.setattr("deepcross._dataset.builder.BLOCK_ROWS", 1000)
     with _pipeline.encoded(*job(ad_log(12_000).sort_by("click"))) as dataset:
         blocks = [block.labels for block, _ in dataset.epoch(np.random.default_rng(0), Threads(1))]
     assert (len(blocks), sum(map(len, blocks))) == (12, dataset.rows)

@@ -5,7 +5,7 @@ import pytest
 
 from deepcross import _pipeline
 from deepcross._features.rows import STATISTICS, TIME
-from deepcross._features.statistics import COUNT_SCALE
+from deepcross._features.target_stats import COUNT_SCALE
 
 DAYS = np.random.default_rng(0).permutation(np.repeat(np.arange(5), 100))
 LABELS = np.arange(500) % 3 == 0

@@ -30,7 +30,7 @@ def explain(
 ) -> None:
     """Show which feature crosses the model found, and write a report."""
     from deepcross._cli.inputs import open_for, read_dialect
-    from deepcross._data.paths import digest, list_files
+    from deepcross._data.readers.paths import digest, list_files
     from deepcross._explain.explanation import Explanation, check_destination
     from deepcross._model import folder
 

@@ -96,7 +96,7 @@ def open_update(
 def _job(
     label: Label, columns: list[Column], log: Log, valid: Sequence[str] | None, dialect: Dialect
 ) -> Job:
-    from deepcross._features.labelled import Labelled
+    from deepcross._dataset.labelled import Labelled
     from deepcross._pipeline import Job
 
     held_out = None

@@ -29,7 +29,7 @@ def predict(
     from deepcross._cli import scores
     from deepcross._cli.inputs import open_for, read_dialect
     from deepcross._data import names
-    from deepcross._data.paths import list_files
+    from deepcross._data.readers.paths import list_files
     from deepcross._model import folder
 
     model = folder.load(model_folder)

@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from deepcross._data import Batch, cells
-from deepcross._data.categories import LIST_SEPARATOR, to_text
+from deepcross._data import Batch
+from deepcross._data.values import cells
+from deepcross._data.values.categories import LIST_SEPARATOR, to_text
 from deepcross._errors import DeepcrossError
 from deepcross._files import whole
 

@@ -10,15 +10,15 @@ from deepcross import _pipeline
 from deepcross._cli.inputs import open_job, open_update
 from deepcross._cli.output import show, validation_table
 from deepcross._data import Dialect
-from deepcross._data.paths import digest, list_files
+from deepcross._data.readers.paths import digest, list_files
 from deepcross._errors import DeepcrossError
 from deepcross._model import folder
 from deepcross._model.model import Model
 from deepcross._settings import Settings
 from deepcross._training.checkpoint import Checkpoint
+from deepcross._training.distributed import Team, joined
 from deepcross._training.inherit import inherited
 from deepcross._training.plan import choose_device
-from deepcross._training.team import Team, joined
 from deepcross._training.validation import Diverged
 
 logger = logging.getLogger("deepcross")

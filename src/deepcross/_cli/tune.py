@@ -44,7 +44,7 @@ def tune(
     with needing_extra("tune"):
         from deepcross import _tune
     from deepcross._cli.inputs import open_job, read_dialect, read_settings
-    from deepcross._data.paths import digest, list_files
+    from deepcross._data.readers.paths import digest, list_files
     from deepcross._files import whole
     from deepcross._model import folder
     from deepcross._model.model import Model

@@ -9,13 +9,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from deepcross._data import names
-from deepcross._data.categories import may_be_rounded, to_categories, to_lists
-from deepcross._data.cells import BadCell
-from deepcross._data.labels import Label, LabelValues, to_labels
 from deepcross._data.limits import MAX_WEIGHT
-from deepcross._data.numbers import to_numbers
-from deepcross._data.part import Chunk
-from deepcross._data.times import DAY, Times, to_times
+from deepcross._data.readers.part import Chunk
+from deepcross._data.values.categories import may_be_rounded, to_categories, to_lists
+from deepcross._data.values.cells import BadCell
+from deepcross._data.values.labels import Label, LabelValues, to_labels
+from deepcross._data.values.numbers import to_numbers
+from deepcross._data.values.times import DAY, Times, to_times
 from deepcross._errors import DeepcrossError
 
 

@@ -8,16 +8,16 @@ from pathlib import Path
 
 from deepcross._data import names
 from deepcross._data.batch import Batch, Memory
-from deepcross._data.delimited import DelimitedFile
-from deepcross._data.dialect import Dialect
-from deepcross._data.frames import Frame
-from deepcross._data.jsonl import JsonLinesFile
-from deepcross._data.labels import Label, LabelValues
-from deepcross._data.libsvm import LibsvmFile, is_libsvm
-from deepcross._data.parquet import ParquetFile
-from deepcross._data.part import Chunk, Part
-from deepcross._data.paths import list_files
-from deepcross._data.text import TextFile
+from deepcross._data.readers.delimited import DelimitedFile
+from deepcross._data.readers.dialect import Dialect
+from deepcross._data.readers.frames import Frame
+from deepcross._data.readers.jsonl import JsonLinesFile
+from deepcross._data.readers.libsvm import LibsvmFile, is_libsvm
+from deepcross._data.readers.parquet import ParquetFile
+from deepcross._data.readers.part import Chunk, Part
+from deepcross._data.readers.paths import list_files
+from deepcross._data.readers.text import TextFile
+from deepcross._data.values.labels import Label, LabelValues
 from deepcross._errors import DeepcrossError, did_you_mean
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from deepcross._engine import kernels
+from deepcross._engine.flat_parameters import Packed
 from deepcross._engine.floats import Buffer
 from deepcross._engine.matmul import multiply
-from deepcross._engine.packed import Packed
 from deepcross.nn import DeepCross, LowRankCross, MatrixCross
 
 MASKS = 8192  # A dropout mask is one of this many windows on a random array.

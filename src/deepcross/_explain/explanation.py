@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from deepcross._checks.leakage import leak_warnings
+from deepcross._checks.overlap import holds_marked
 from deepcross._errors import DeepcrossError
 from deepcross._explain import crosses, report
 from deepcross._explain.blocks import block_norms
 from deepcross._explain.contributions import contributions
 from deepcross._explain.sample import Sample
-from deepcross._features.leaks import leak_warnings
-from deepcross._features.marks import holds_marked
 from deepcross._files import whole
 from deepcross._model.model import Model
 from deepcross._progress import progress

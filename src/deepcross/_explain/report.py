@@ -5,9 +5,9 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from deepcross._checks.drift import OddValues
 from deepcross._explain import charts
 from deepcross._explain.sample import Sample
-from deepcross._features.odd import OddValues
 from deepcross._metrics import Tally
 
 MAP_COLUMNS, BARS, TOP_CROSSES, GROUPS = 24, 20, 10, 10

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from deepcross._data import Role, open_log, times
+from deepcross._data import Role, open_log
+from deepcross._data.values import times
 from deepcross._errors import DeepcrossError
 from deepcross._model.model import Model
 from deepcross._runtime import Scorer

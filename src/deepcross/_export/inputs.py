@@ -8,7 +8,7 @@ from deepcross._data import Role
 from deepcross._export import values
 from deepcross._export.graph import Graph, Value
 from deepcross._export.times import Clock
-from deepcross._features import statistics
+from deepcross._features import target_stats
 from deepcross._features.encoder import Encoder
 from deepcross._features.keys import MIXER
 from deepcross._features.vocabulary import MISSING_ID, UNKNOWN_ID
@@ -119,11 +119,11 @@ class EncoderGraph:
         assert keys is not None
 
         salts = np.random.default_rng(0).integers(0, 2**63, len(kept))
-        all_keys, inputs = [], [np.zeros((1, statistics.WIDTH), np.float32)]
+        all_keys, inputs = [], [np.zeros((1, target_stats.WIDTH), np.float32)]
         for statistic, salt in zip(kept, salts, strict=True):
             ids = 1 + np.flatnonzero(statistic.totals[1:, 1]).astype(np.int32)
             all_keys.append(statistic.index.keys[ids - 1] + salt)
-            inputs.append(np.empty((len(ids), statistics.WIDTH), np.float32))
+            inputs.append(np.empty((len(ids), target_stats.WIDTH), np.float32))
             statistic.fill(ids, inputs[-1], 0)
         table = np.concatenate(all_keys)
         found = (keys + salts).look_up(table, 1 + np.arange(len(table)), 0)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from deepcross._data import times
+from deepcross._data.values import times
 from deepcross._export.graph import Value
 
 

@@ -1,1 +1,1 @@
-"""Learn vocabularies, number scales and statistics from a log, and turn its rows into arrays."""
+"""From the values of a row to the input of the network."""

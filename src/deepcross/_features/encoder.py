@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross._data import Batch, Role
-from deepcross._features import statistics
+from deepcross._features import target_stats
 from deepcross._features.fields import Field
 from deepcross._features.numbers import NumberScale
 from deepcross._features.rows import (
@@ -23,7 +23,7 @@ from deepcross._features.rows import (
     weights_of,
 )
 from deepcross._features.sources import Source
-from deepcross._features.statistics import Statistic
+from deepcross._features.target_stats import Statistic
 from deepcross._features.vocabulary import Vocabulary
 from deepcross._threads import Threads
 
@@ -52,7 +52,7 @@ class Encoder:
 
     @property
     def statistics_width(self) -> int:
-        return statistics.WIDTH * len(self.statistics)
+        return target_stats.WIDTH * len(self.statistics)
 
     @property
     def dense_width(self) -> int:
@@ -129,7 +129,7 @@ class Encoder:
         counted = [(fold, labels_of(batch[fold]), weights_of(batch[fold])) for fold in folds]
 
         def fill(number: int) -> None:
-            statistic, at = self.statistics[number], start + number * statistics.WIDTH
+            statistic, at = self.statistics[number], start + number * target_stats.WIDTH
             found = statistic.look_up([codes[name] for name in statistic.columns])
             if not folds:
                 statistic.fill(found, out, at)

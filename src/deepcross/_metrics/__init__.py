@@ -1,6 +1,6 @@
 """Scores to figures, and logits to calibrated probabilities. Needs only NumPy."""
 
+from .accumulator import Figures, Tally
 from .calibration import Calibration
-from .tally import Figures, Tally
 
 __all__ = ["Calibration", "Figures", "Tally"]

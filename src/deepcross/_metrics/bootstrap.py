@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .accumulator import log_losses
 from .rows import Floats
-from .tally import log_losses
 
 BUCKETS, BINS, RESAMPLES = 512, 2048, 1000
 WIDEST_LOGIT = 12.0

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import nn
 
+from deepcross._engine.flat_parameters import Packed
 from deepcross._engine.fused import FusedNetwork, can_fuse
 from deepcross._engine.gather import gather
 from deepcross._engine.matmul import torch_threads
-from deepcross._engine.packed import Packed
 from deepcross._features.encoder import Encoder, Inputs
 from deepcross._settings import Settings
 from deepcross._threads import Threads, even_slices

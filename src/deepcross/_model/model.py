@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from deepcross._checks.drift import OddValues
 from deepcross._data import Batch, Column, Label, Log
+from deepcross._dataset.metadata import Experience
 from deepcross._features.encoder import Encoder
-from deepcross._features.experience import Experience
-from deepcross._features.odd import OddValues
 from deepcross._features.rows import LABEL
 from deepcross._metrics import Calibration, Figures
 from deepcross._model.member import Member, mean_logits

@@ -12,13 +12,13 @@ import torch
 from torch import nn
 
 from deepcross._data import Column, Label, Role
+from deepcross._dataset.metadata import Experience
 from deepcross._features.encoder import Encoder
-from deepcross._features.experience import Experience
 from deepcross._features.fields import Field
 from deepcross._features.keys import KeyIndex
 from deepcross._features.numbers import NumberScale
 from deepcross._features.sources import Source
-from deepcross._features.statistics import Statistic
+from deepcross._features.target_stats import Statistic
 from deepcross._features.vocabulary import FIRST_ID, Vocabulary
 from deepcross._metrics import Calibration, Figures
 from deepcross._model.member import Member

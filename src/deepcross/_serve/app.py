@@ -23,7 +23,7 @@ from starlette.routing import Route
 
 from deepcross._errors import DeepcrossError
 from deepcross._runtime import Scorer
-from deepcross._serve import body, memory, plain, protocol
+from deepcross._serve import body, json_routes, memory, protocol
 from deepcross._serve.body import Refusal
 from deepcross._serve.metrics import Metrics
 from deepcross._serve.watch import Watched, repeating
@@ -61,13 +61,16 @@ class Service:
     def app(self) -> Starlette:
         name, has_token = self._options.name, bool(self._options.token)
         about = {"name": "deepcross", "version": version("deepcross")}
+        describe = partial(json_routes.openapi, name=name, has_token=has_token)
         routes = [
-            self._post("/predict", partial(self._plain, plain.predict)),
-            self._post("/rank", partial(self._plain, plain.rank)),
+            self._post("/predict", partial(self._plain, json_routes.predict)),
+            self._post("/rank", partial(self._plain, json_routes.rank)),
             self._get("/v2", lambda _: about | {"extensions": ["binary_tensor_data"]}),
             self._get("/v2/health/live", lambda _: {"live": True}, is_open=True),
             self._get("/v2/health/ready", lambda _: {"ready": True}, is_open=True),
-            self._get("/openapi.json", partial(plain.openapi, name=name, has_token=has_token)),
+            self._get(
+                "/openapi.json", partial(json_routes.openapi, name=name, has_token=has_token)
+            ),
             self._route("GET", "/metrics", self._scrape),
         ]
         for model in ("/v2/models/{name}", "/v2/models/{name}/versions/{version}"):
@@ -179,7 +182,7 @@ class Service:
 
     def _plain(
         self,
-        route: Callable[[plain.Json, Scorer, plain.Score], plain.Json],
+        route: Callable[[json_routes.Json, Scorer, json_routes.Score], json_routes.Json],
         _: Request,
         data: bytes,
         scorer: Scorer,

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from deepcross._data.categories import LIST_SEPARATOR, join_lists, to_categories, to_lists
-from deepcross._data.cells import BadCell
 from deepcross._data.limits import MAX_CELL_BYTES, MAX_LIST_LENGTH
-from deepcross._data.numbers import to_numbers
-from deepcross._data.objects import from_objects
-from deepcross._data.times import to_times
+from deepcross._data.values.categories import LIST_SEPARATOR, join_lists, to_categories, to_lists
+from deepcross._data.values.cells import BadCell
+from deepcross._data.values.numbers import to_numbers
+from deepcross._data.values.objects import from_objects
+from deepcross._data.values.times import to_times
 from deepcross._runtime import Input
 from deepcross._serve.body import Refusal
 

@@ -9,7 +9,7 @@ import numpy as np
 from deepcross._runtime import Scorer
 from deepcross._serve.body import Refusal, check_rows, objects, parse_object, whole_number
 from deepcross._serve.columns import to_input
-from deepcross._serve.plain import Json, Score
+from deepcross._serve.json_routes import Json, Score
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
 _NUMBERS = {"BOOL": "?", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8"} | {

@@ -10,16 +10,16 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
+from deepcross._dataset.dataset import Block, Dataset
 from deepcross._engine.fused import can_fuse
 from deepcross._engine.matmul import torch_threads
-from deepcross._features.dataset import Block, Dataset
 from deepcross._model.member import Member
 from deepcross._model.model import Check
 from deepcross._progress import progress
 from deepcross._threads import Threads
+from deepcross._training.autograd_trainer import PlainLearner
 from deepcross._training.checkpoint import Checkpoint
-from deepcross._training.fast import FastLearner
-from deepcross._training.plain import PlainLearner
+from deepcross._training.fused_trainer import FastLearner
 from deepcross._training.plan import Plan
 from deepcross._training.validation import validate
 

@@ -8,12 +8,12 @@ from typing import Self, TypeVar
 import numpy as np
 import torch
 
+from deepcross._dataset.dataset import Block, Dataset
 from deepcross._engine.matmul import has_bfloat16
 from deepcross._errors import DeepcrossError
-from deepcross._features.dataset import Block, Dataset
 from deepcross._model.model import Model
 from deepcross._settings import LARGE_LOG, SMALL_LOG, Settings
-from deepcross._training.team import Team
+from deepcross._training.distributed import Team
 
 Number = TypeVar("Number", int, float)
 

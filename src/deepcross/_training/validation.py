@@ -5,8 +5,8 @@ import logging
 import numpy as np
 import torch
 
+from deepcross._dataset.dataset import Dataset
 from deepcross._errors import DeepcrossError
-from deepcross._features.dataset import Dataset
 from deepcross._metrics import Calibration, Figures, Tally
 from deepcross._model.member import Member, mean_logits
 from deepcross._threads import Threads

@@ -5,11 +5,11 @@ import math
 import numpy as np
 import torch
 
-from deepcross._features.dataset import Dataset
+from deepcross._dataset.dataset import Dataset
 from deepcross._features.encoder import Encoder
 from deepcross._model.member import Member
 from deepcross._settings import Settings
-from deepcross._training.updates import INITIAL_SQUARES
+from deepcross._training.optimizers import INITIAL_SQUARES
 
 INITIAL_SCALE = 0.01
 

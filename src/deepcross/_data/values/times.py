@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deepcross._data.categories import to_categories
-from deepcross._data.cells import BadCell, quote
-from deepcross._data.numbers import normalize
+from deepcross._data.values.categories import to_categories
+from deepcross._data.values.cells import BadCell, quote
+from deepcross._data.values.numbers import normalize
 
 ISO, EPOCH = "YYYY-MM-DD", "epoch"
 COUNT = "count"  # Numbers that only give an order, such as day 1, 2, 3.

@@ -8,14 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from deepcross._data import cells
-from deepcross._data.categories import LIST_SEPARATOR, may_be_rounded
-from deepcross._data.cells import quote
-from deepcross._data.hints import Hint, hint_from
-from deepcross._data.numbers import NUMBER, normalize
-from deepcross._data.sample import Sample
-from deepcross._data.time_forms import find_forms, is_named_like_time, look_like_dates
-from deepcross._data.times import ISO
+from deepcross._data.schema.hints import Hint, hint_from
+from deepcross._data.schema.sample import Sample
+from deepcross._data.schema.time_forms import find_forms, is_named_like_time, look_like_dates
+from deepcross._data.values import cells
+from deepcross._data.values.categories import LIST_SEPARATOR, may_be_rounded
+from deepcross._data.values.cells import quote
+from deepcross._data.values.numbers import NUMBER, normalize
+from deepcross._data.values.times import ISO
 
 MIN_ROWS_FOR_UNIQUE = 50  # In fewer rows, an ordinary column may well never repeat.
 IN_BRACKETS = r"\[[^|]*\]"

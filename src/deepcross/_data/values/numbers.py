@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from deepcross._data import cells
-from deepcross._data.categories import to_text, widen
-from deepcross._data.cells import BadCell, quote
+from deepcross._data.values import cells
+from deepcross._data.values.categories import to_text, widen
+from deepcross._data.values.cells import BadCell, quote
 
 # These words and patterns are all for lower-case text.
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", r"\n", "?", "-")

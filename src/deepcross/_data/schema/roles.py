@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from deepcross._data import names
-from deepcross._data.cells import quote
-from deepcross._data.guess import IN_BRACKETS, Role, guess_role
-from deepcross._data.labels import Label, find_fault
 from deepcross._data.log import Log, missing_column
-from deepcross._data.sample import Sample, look_further, take_sample
-from deepcross._data.time_forms import find_forms
-from deepcross._data.times import COUNT, ISO
+from deepcross._data.schema.guess import IN_BRACKETS, Role, guess_role
+from deepcross._data.schema.sample import Sample, look_further, take_sample
+from deepcross._data.schema.time_forms import find_forms
+from deepcross._data.values.cells import quote
+from deepcross._data.values.labels import Label, find_fault
+from deepcross._data.values.times import COUNT, ISO
 from deepcross._errors import DeepcrossError
 
 __all__ = ["Column", "Role", "find_roles"]

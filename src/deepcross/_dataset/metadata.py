@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from deepcross._checks.drift import Shares
 from deepcross._errors import DeepcrossError
-from deepcross._features.odd import Shares
 
 LEAST_HALF_LIFE = 7.0
 LONGEST_GAP = 366  # Days between a model and its update.

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from deepcross._data import names
-from deepcross._data.numbers import MISSING_WORDS, is_number, shows_decimal_commas
+from deepcross._data.values.numbers import MISSING_WORDS, is_number, shows_decimal_commas
 from deepcross._errors import DeepcrossError
 
 # Rarest inside a cell first, since that settles a tie: "1,5;2,5" has semicolons.

@@ -11,25 +11,25 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from deepcross._checks.drift import usual_shares
+from deepcross._checks.leakage import leak_warnings
+from deepcross._checks.overlap import marks_of
 from deepcross._data import Column, Role, names
+from deepcross._dataset.counting import Counting, period_starts
+from deepcross._dataset.dataset import BLOCK_ROWS, Dataset
+from deepcross._dataset.holdout import LatestRows, RandomRows
+from deepcross._dataset.labelled import Labelled, Weighting
+from deepcross._dataset.metadata import LEAST_HALF_LIFE, Experience
+from deepcross._dataset.scan import Classes, Scanner
+from deepcross._dataset.search import choose_combinations
+from deepcross._dataset.spool import Spool, scatter
 from deepcross._errors import DeepcrossError
-from deepcross._features.counting import Counting, period_starts
-from deepcross._features.dataset import BLOCK_ROWS, Dataset
 from deepcross._features.encoder import Encoder, encode_keys
-from deepcross._features.experience import LEAST_HALF_LIFE, Experience
 from deepcross._features.fields import Field, embedding_size
-from deepcross._features.holdout import LatestRows, RandomRows
-from deepcross._features.labelled import Labelled, Weighting
-from deepcross._features.leaks import leak_warnings
-from deepcross._features.marks import marks_of
 from deepcross._features.numbers import NumberScale
-from deepcross._features.odd import usual_shares
 from deepcross._features.rows import IDS, NUMBERS, TIME, WEIGHT, items_of, labels_of
-from deepcross._features.scan import Classes, Scanner
-from deepcross._features.search import choose_combinations
 from deepcross._features.sources import sources_of
-from deepcross._features.spool import Spool, scatter
-from deepcross._features.statistics import Statistic
+from deepcross._features.target_stats import Statistic
 from deepcross._features.vocabulary import Vocabulary
 from deepcross._progress import progress
 from deepcross._settings import Settings

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from deepcross._dataset.dataset import BLOCK_ROWS
+from deepcross._dataset.spool import Spool
 from deepcross._errors import DeepcrossError
-from deepcross._features.dataset import BLOCK_ROWS
 from deepcross._features.rows import TIME, labels_of
-from deepcross._features.spool import Spool
 
 ODD_CHANGE = 1.5  # In the odds of a click, from the earlier rows to the latest.
 _NUDGE = 1e-7  # Days: a hundredth of a second.

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from deepcross._data import cells
 from deepcross._data.batch import Batch
 from deepcross._data.log import Log
+from deepcross._data.values import cells
 
 SAMPLE_ROWS = 50_000
 _SAMPLE_CELLS = 4_000_000

@@ -12,12 +12,12 @@ from deepcross import _pipeline
 from deepcross._data.synthetic import ad_log
 from deepcross._engine import matmul
 from deepcross._threads import Threads
-from deepcross._training.fast import FastLearner
-from deepcross._training.plain import PlainLearner
+from deepcross._training.autograd_trainer import PlainLearner
+from deepcross._training.distributed import Team
+from deepcross._training.fused_trainer import FastLearner
+from deepcross._training.initialization import new_member
+from deepcross._training.optimizers import INITIAL_SQUARES
 from deepcross._training.plan import Plan
-from deepcross._training.start import new_member
-from deepcross._training.team import Team
-from deepcross._training.updates import INITIAL_SQUARES
 
 EXACT = {"dropout": 0, "precision": "float32", "device": "cpu", "batch_size": 64}
 

@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from deepcross._dataset.metadata import Experience
+from deepcross._dataset.spool import Spool
 from deepcross._features.encoder import Encoder, Inputs
-from deepcross._features.experience import Experience
 from deepcross._features.rows import labels_of, weights_of
-from deepcross._features.spool import Spool
 from deepcross._settings import Settings
 from deepcross._threads import Threads, even_slices
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from deepcross._data import cells
-from deepcross._data.categories import to_categories
-from deepcross._data.cells import BadCell, quote
+from deepcross._data.values import cells
+from deepcross._data.values.categories import to_categories
+from deepcross._data.values.cells import BadCell, quote
 
 _USUAL = {"1": 1, "+1": 1, "yes": 1, "true": 1, "0": 0, "-1": 0, "no": 0, "false": 0}
 

@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from deepcross._features.dataset import Block
+from deepcross._dataset.dataset import Block
 from deepcross._features.encoder import Inputs
 from deepcross._model.member import Member
-from deepcross._training import updates
+from deepcross._training import optimizers
+from deepcross._training.cuda_graphs import Replay
 from deepcross._training.plan import Plan
-from deepcross._training.replay import Replay
 
 FIXED_POINT = 2.0**32
 
@@ -32,8 +32,8 @@ class PlainLearner:
         self._optimizer = torch.optim.AdamW(
             groups,
             lr=plan.network_rate,
-            betas=updates.BETAS,
-            eps=updates.EPSILON,
+            betas=optimizers.BETAS,
+            eps=optimizers.EPSILON,
             weight_decay=plan.settings.weight_decay,
             fused=True,
             capturable=plan.device.type == "cuda",

@@ -15,7 +15,7 @@ import numpy as np
 
 from deepcross._engine.floats import load, rounded
 from deepcross._engine.gather import AHEAD
-from deepcross._engine.lanes import blend, prefetch
+from deepcross._engine.simd import blend, prefetch
 from deepcross._features.encoder import Inputs
 from deepcross._jit import kernel
 

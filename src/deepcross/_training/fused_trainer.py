@@ -5,16 +5,16 @@ from functools import partial
 import numpy as np
 import torch
 
+from deepcross._dataset.dataset import Block
+from deepcross._engine.flat_parameters import Packed
 from deepcross._engine.floats import Buffer, aligned_copy
 from deepcross._engine.fused import FusedNetwork, Training
 from deepcross._engine.gather import gather
 from deepcross._engine.matmul import torch_threads
-from deepcross._engine.packed import Packed
-from deepcross._features.dataset import Block
 from deepcross._features.encoder import Inputs
 from deepcross._model.member import Member
 from deepcross._threads import Threads, even_slices
-from deepcross._training import updates
+from deepcross._training import optimizers
 from deepcross._training.plan import Plan
 
 
@@ -38,7 +38,7 @@ class FastLearner:
 
         self._table = aligned_copy(member.table.numpy())
         member.table = torch.from_numpy(self._table)
-        self._state = np.zeros(len(self._table), updates.ROW_STATE)
+        self._state = np.zeros(len(self._table), optimizers.ROW_STATE)
         self._state["squares"] = member.squares.numpy()
 
         shape, self._rngs = (plan.own_batch // chunks, member.width), rng.spawn(chunks)
@@ -65,7 +65,7 @@ class FastLearner:
         plan.team.average(self._member.network.buffers())
 
     def settled(self, steps: int) -> Member:
-        updates.settle(self._table, self._state, *self._plan.table_step(steps))
+        optimizers.settle(self._table, self._state, *self._plan.table_step(steps))
         self._member.squares.numpy()[:] = self._state["squares"]
         return self._member
 
@@ -90,7 +90,7 @@ class FastLearner:
 
     def _update(self, inputs: Inputs, picks: np.ndarray, step: int, chunk: int) -> None:
         gradients = self._row_gradients(inputs, picks, self._field_parts[chunk])
-        updates.adagrad(self._table, self._state, gradients, *self._plan.table_step(step))
+        optimizers.adagrad(self._table, self._state, gradients, *self._plan.table_step(step))
         self._update_network(self._all_gradients.array, step, chunk)
 
     def _update_with_team(self, inputs: Inputs, picks: np.ndarray, step: int) -> None:
@@ -100,19 +100,19 @@ class FastLearner:
             own = self._row_gradients(inputs, picks, slice(0, len(self._member.starts) - 1))
             self._state["slot"][own[0]] = 0
             rows, sizes, sums = team.gather([torch.from_numpy(part) for part in own])
-            gradients = updates.merged(self._state, rows.numpy(), sizes.numpy(), sums.numpy())
-            updates.adagrad(self._table, self._state, gradients, *self._plan.table_step(step))
+            gradients = optimizers.merged(self._state, rows.numpy(), sizes.numpy(), sums.numpy())
+            optimizers.adagrad(self._table, self._state, gradients, *self._plan.table_step(step))
         self._threads.map(partial(self._update_network, total.numpy(), step), range(len(chunks)))
 
-    def _row_gradients(self, inputs: Inputs, picks: np.ndarray, fields: slice) -> updates.Rows:
-        return updates.row_gradients(
+    def _row_gradients(self, inputs: Inputs, picks: np.ndarray, fields: slice) -> optimizers.Rows:
+        return optimizers.row_gradients(
             *(self._state, self._member.starts, inputs, picks, self._d_x0),
             *((fields.start, fields.stop), self._table.shape[1]),
         )
 
     def _update_network(self, gradients: np.ndarray, step: int, chunk: int) -> None:
         part = self._weight_parts[chunk]
-        updates.adamw(
+        optimizers.adamw(
             self._weights.flat.array,
             self._moments,
             gradients,

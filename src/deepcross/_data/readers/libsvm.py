@@ -17,10 +17,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deepcross._data import cells, names
-from deepcross._data.categories import LIST_SEPARATOR
-from deepcross._data.part import Chunk
-from deepcross._data.text import Block, TextFile
+from deepcross._data import names
+from deepcross._data.readers.part import Chunk
+from deepcross._data.readers.text import Block, TextFile
+from deepcross._data.values import cells
+from deepcross._data.values.categories import LIST_SEPARATOR
 from deepcross._errors import DeepcrossError
 
 _VALUE = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from deepcross._data import names
 from deepcross._data.limits import batch_rows
-from deepcross._data.objects import from_objects
-from deepcross._data.part import Chunk
+from deepcross._data.readers.part import Chunk
+from deepcross._data.values.objects import from_objects
 from deepcross._errors import DeepcrossError
 
 

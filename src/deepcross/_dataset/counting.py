@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from deepcross._features.dataset import BLOCK_ROWS
+from deepcross._dataset.dataset import BLOCK_ROWS
+from deepcross._dataset.metadata import Experience
+from deepcross._dataset.spool import Spool, scatter
 from deepcross._features.encoder import Encoder
-from deepcross._features.experience import Experience
 from deepcross._features.rows import STATISTICS, TIME, labels_of, weights_of
-from deepcross._features.spool import Spool, scatter
-from deepcross._features.statistics import Statistic
+from deepcross._features.target_stats import Statistic
 from deepcross._progress import progress
 from deepcross._threads import Threads
 

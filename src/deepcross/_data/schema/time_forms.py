@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deepcross._data import times
-from deepcross._data.hints import words_of
+from deepcross._data.schema.hints import words_of
+from deepcross._data.values import times
 
 _TIME_WORDS = {
     *("time", "timestamp", "ts", "stamp", "date", "datetime", "dt", "ds", "day", "hour"),

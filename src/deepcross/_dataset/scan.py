@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross._data import Batch, Column, Role
+from deepcross._dataset.labelled import Labelled, Weighting
+from deepcross._dataset.spool import Spool
 from deepcross._errors import DeepcrossError
-from deepcross._features.labelled import Labelled, Weighting
 from deepcross._features.ranges import NumberBuilder
 from deepcross._features.rows import KEYS, LABEL, TIME, WEIGHT
 from deepcross._features.sources import Source
-from deepcross._features.spool import Spool
 from deepcross._features.vocabulary import Vocabulary, VocabularyBuilder
 from deepcross._progress import progress
 from deepcross._threads import Threads

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from deepcross._data import cells
-from deepcross._data.cells import BadCell
 from deepcross._data.limits import MAX_CELL_BYTES, MAX_LIST_LENGTH
+from deepcross._data.values import cells
+from deepcross._data.values.cells import BadCell
 
 ZERO_FRACTION = r"(-?[0-9]+)\.0+"
 BOOLEANS = ("True", "TRUE", "False", "FALSE")

@@ -13,11 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from deepcross._data import cells, names
-from deepcross._data.dialect import Dialect, Record, find_layout, records
+from deepcross._data import names
 from deepcross._data.limits import MAX_CELL_BYTES, MAX_ROW_BYTES
-from deepcross._data.part import Chunk
-from deepcross._data.text import Block, TextFile
+from deepcross._data.readers.dialect import Dialect, Record, find_layout, records
+from deepcross._data.readers.part import Chunk
+from deepcross._data.readers.text import Block, TextFile
+from deepcross._data.values import cells
 from deepcross._errors import DeepcrossError
 
 

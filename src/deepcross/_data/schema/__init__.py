@@ -1,0 +1,1 @@
+"""Find the role of each column, from its name and a sample of its values."""

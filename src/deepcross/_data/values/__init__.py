@@ -1,0 +1,1 @@
+"""Raw cells to canonical values. Files, data frames and requests all go through these."""
