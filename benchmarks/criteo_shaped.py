@@ -12,14 +12,14 @@ SIZES = [
     *(1460, 583, 400_000, 300_000, 305, 24, 12_517, 633, 3, 93_145, 5683, 400_000, 3194),
     *(27, 14_992, 400_000, 10, 5652, 2173, 4, 400_000, 18, 15, 286_181, 105, 142_572),
 ]
-MOST_COUNT = 1000
+MAX_COUNT = 1000
 CHUNK = 250_000
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 
 
 def draw(rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Labels, and ids of shape (39, rows). A value of rank k has a chance of about 1 / k."""
-    sizes = np.array([MOST_COUNT] * len(COUNTS) + SIZES)
+    sizes = np.array([MAX_COUNT] * len(COUNTS) + SIZES)
     ids = np.stack([((size + 1.0) ** rng.random(rows)).astype(np.int64) - 1 for size in sizes])
     effects = np.sin((ids * 12.9898 + np.arange(len(ids))[:, None]).astype(np.float32))
     logits = -1.3 + 0.2 * effects.sum(0) + effects[13] * effects[14] + effects[0] * effects[18]

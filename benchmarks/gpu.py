@@ -17,8 +17,8 @@ import torch
 from harness import SETS, cell, cpu_name, table, train_and_test
 from peers import torch_step
 
-from deepcross._training.autograd_trainer import PlainLearner
-from deepcross._training.distributed import Team
+from deepcross._training.autograd_trainer import AutogradTrainer
+from deepcross._training.distributed import ProcessGroup
 
 
 def seconds(work: Callable[[], None]) -> float:
@@ -33,8 +33,12 @@ def step_speeds(repeats: int) -> Iterator[list[str]]:
     rng = np.random.default_rng(0)
     labels, ids = criteo_shaped.draw(steps.STEPS * steps.BATCH_SIZE, rng)
     for name, network in [("Full rank", steps.FULL_RANK), ("Rank 64", steps.RANK_64)]:
-        member, plan, block = steps.prepare(ids, labels, network | {"device": "cuda"}, 1, Team())
-        own = partial(PlainLearner(member, plan).train, block, rng.permutation(len(labels)), 0, 0)
+        member, plan, block = steps.prepare(
+            ids, labels, network | {"device": "cuda"}, 1, ProcessGroup()
+        )
+        own = partial(
+            AutogradTrainer(member, plan).train, block, rng.permutation(len(labels)), 0, 0
+        )
         passes = [own] + [
             torch_step.trainer(block.inputs.rows, block.labels, network, form)
             for form in torch_step.FORMS

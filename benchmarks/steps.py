@@ -15,7 +15,7 @@ from harness import run_peer
 
 from deepcross._data import Role
 from deepcross._dataset.dataset import Block, Dataset
-from deepcross._dataset.metadata import Experience
+from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._dataset.spool import Spool
 from deepcross._engine.matmul import has_bfloat16, multiply, torch_threads
 from deepcross._features.encoder import Encoder, Inputs
@@ -25,10 +25,10 @@ from deepcross._features.vocabulary import Vocabulary
 from deepcross._model.member import Member
 from deepcross._settings import Settings
 from deepcross._threads import cores
-from deepcross._training.distributed import Team
-from deepcross._training.fused_trainer import FastLearner
+from deepcross._training.distributed import ProcessGroup
+from deepcross._training.fused_trainer import FusedTrainer
 from deepcross._training.initialization import new_member
-from deepcross._training.plan import Plan
+from deepcross._training.plan import TrainingPlan
 
 BATCH_SIZE, STEPS, SECONDS = 4096, 80, 2.0
 COMMON = {"batch_size": BATCH_SIZE, "embedding_size": 16, "dropout": 0, "batch_norm": False}
@@ -37,15 +37,15 @@ RANK_64 = COMMON | {"rank": 64, "cross_layers": 2, "hidden": [256, 128], "member
 
 
 def prepare(
-    ids: np.ndarray, labels: np.ndarray, network: dict[str, Any], threads: int, team: Team
-) -> tuple[Member, Plan, Block]:
+    ids: np.ndarray, labels: np.ndarray, network: dict[str, Any], threads: int, team: ProcessGroup
+) -> tuple[Member, TrainingPlan, Block]:
     sizes, no_values = ids.max(axis=1) + 1, Vocabulary.empty(pa.string())
     fields = [Field(Source("", Role.categorical), no_values, np.arange(size), 16) for size in sizes]
     shard = Spool(Path())
     shard.rows = len(labels)
     encoder, settings = Encoder(fields, [], []), Settings().updated({"device": "cpu"} | network)
-    dataset = Dataset(encoder, [shard], shard, labels.mean(), np.ones(2), Experience())
-    plan = Plan.make(settings, dataset, threads, team, None)
+    dataset = Dataset(encoder, [shard], shard, labels.mean(), np.ones(2), TrainingMetadata())
+    plan = TrainingPlan.make(settings, dataset, threads, team, None)
     member = new_member(dataset, settings)
 
     rows = np.ascontiguousarray(ids.T + (np.cumsum(sizes) - sizes), np.int32)
@@ -56,8 +56,8 @@ def prepare(
 
 def own_speed(ids: np.ndarray, labels: np.ndarray, network: dict[str, Any]) -> tuple[float, int]:
     """Rows a second, and the FLOPs of one row's forward and backward matrix products."""
-    member, plan, block = prepare(ids, labels, network, cores(), Team())
-    learner, seconds = FastLearner(member, plan, np.random.default_rng(0)), []
+    member, plan, block = prepare(ids, labels, network, cores(), ProcessGroup())
+    learner, seconds = FusedTrainer(member, plan, np.random.default_rng(0)), []
     with torch_threads(1):
         for picks in np.arange(len(labels)).reshape(-1, BATCH_SIZE):
             start = time.perf_counter()

@@ -18,8 +18,8 @@ import steps
 from harness import cpu_name, run, table
 
 from deepcross._engine.matmul import torch_threads
-from deepcross._training.distributed import Team, joined
-from deepcross._training.fused_trainer import FastLearner
+from deepcross._training.distributed import ProcessGroup, joined
+from deepcross._training.fused_trainer import FusedTrainer
 
 STEPS, WARM_STEPS = 24, 4
 
@@ -27,12 +27,12 @@ STEPS, WARM_STEPS = 24, 4
 def work(is_apart: bool) -> None:
     """One worker's part. The leader prints the figures."""
     with joined(on_gpus=False) as team, torch_threads(1):
-        partners = Team() if is_apart else team
+        partners = ProcessGroup() if is_apart else team
         rows = steps.BATCH_SIZE * STEPS
         labels, ids = criteo_shaped.draw(2 * rows, np.random.default_rng(0))
         network = steps.FULL_RANK | {"batch_size": steps.BATCH_SIZE * partners.size}
         member, plan, block = steps.prepare(ids, labels, network, 1, partners)
-        learner = FastLearner(member, plan, np.random.default_rng(0))
+        learner = FusedTrainer(member, plan, np.random.default_rng(0))
         warm, timed = np.split(np.arange(rows) + team.rank * rows, [WARM_STEPS * steps.BATCH_SIZE])
         learner.train(block, warm, 0, 0)
         team.collect("ready")

@@ -15,7 +15,7 @@ import torch
 
 from deepcross import _pipeline
 from deepcross._data import Label, find_roles, open_log
-from deepcross._dataset.labelled import Labelled
+from deepcross._dataset.labelled import LabelledLog
 from deepcross._settings import Settings
 
 
@@ -44,7 +44,7 @@ def job():
         settings, table = Settings().updated(SMALL | changes), pa.table(table)
         log, label = open_log(table), Label(table.column_names[0], settings.positive)
         columns = find_roles(log, label, **settings.roles())
-        return _pipeline.Job(label, columns, Labelled.by_column(log, label)), settings
+        return _pipeline.Job(label, columns, LabelledLog.by_column(log, label)), settings
 
     return make
 

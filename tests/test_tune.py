@@ -7,8 +7,8 @@ import pytest
 from deepcross import DeepcrossError, _pipeline, _tune
 from deepcross._data import Label, find_roles, open_log
 from deepcross._data.synthetic import ad_log
-from deepcross._dataset.labelled import Labelled
-from deepcross._model.model import Check
+from deepcross._dataset.labelled import LabelledLog
+from deepcross._model.model import ValidationResult
 from deepcross._settings import Settings
 
 START = Settings(statistics=0, threads=1)
@@ -19,7 +19,7 @@ CHECKS = 10
 def search(monkeypatch, caplog):
     """Searches with a stand-in for training, whose every validation check takes a second."""
     log, label = open_log(ad_log(200)), Label("click")
-    job = _pipeline.Job(label, find_roles(log, label), Labelled.by_column(log, label))
+    job = _pipeline.Job(label, find_roles(log, label), LabelledLog.by_column(log, label))
     caplog.set_level(logging.INFO, "deepcross")
 
     def run(seconds, loss, start=START):
@@ -31,7 +31,7 @@ def search(monkeypatch, caplog):
             history = []
             for epoch in range(1, CHECKS + 1):
                 seen.now += 1
-                history.append(Check(epoch, loss(settings) + 1 / epoch, None))
+                history.append(ValidationResult(epoch, loss(settings) + 1 / epoch, None))
                 job.on_check(history[-1])
             model = SimpleNamespace(settings=settings, history=history, validation=history[-1])
             seen.finished.append(model)

@@ -39,7 +39,7 @@ def test_an_update_learns_new_values_and_keeps_absent_ones(first):
 
 def test_known_values_keep_their_rows_and_new_ones_start_from_the_unknown(first):
     old, new = first._model, update(first, *day({"d": 0.1, "b": 0.5}))._model
-    [member] = initialization.carried(old.members, old.encoder, new.encoder, old.settings, 1)
+    [member] = initialization.warm_start(old.members, old.encoder, new.encoder, old.settings, 1)
 
     def rows(model, table):
         field = model.encoder.fields[0]

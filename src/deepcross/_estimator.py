@@ -20,7 +20,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 from deepcross import _pipeline
 from deepcross._data import Batch, Column, Label, Log, Role, find_roles, names, open_log
 from deepcross._data.readers.frames import Frame
-from deepcross._dataset.labelled import Labelled
+from deepcross._dataset.labelled import LabelledLog
 from deepcross._errors import DeepcrossError
 from deepcross._explain.explanation import Explanation
 from deepcross._features.rows import LABEL
@@ -214,7 +214,7 @@ class _Target:
             )
         return cls(label, tuple(values if clicks[1] else reversed(values)))
 
-    def attach(self, log: Log, rows: int, y: ArrayLike, name: str) -> Labelled:
+    def attach(self, log: Log, rows: int, y: ArrayLike, name: str) -> LabelledLog:
         """The log, with each batch's labels taken from `y` in turn."""
         values = _flat(y, name)
         if len(values) != rows:
@@ -229,7 +229,7 @@ class _Target:
             end = start + len(batch)
             return np.asarray(clicks[start:end])
 
-        return Labelled(log, None, labels)
+        return LabelledLog(log, None, labels)
 
 
 def _flat(y: ArrayLike, name: str, *, warn: bool = False) -> np.ndarray:

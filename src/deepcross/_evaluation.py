@@ -7,17 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from deepcross._data import Batch, Log, Role, names
-from deepcross._dataset.labelled import Labelled, Weighting
+from deepcross._dataset.labelled import LabelledLog, Weighting
 from deepcross._errors import DeepcrossError
 from deepcross._features.keys import MISSING, KeyIndex, text_keys
 from deepcross._features.rows import labels_of
-from deepcross._metrics import Figures, Tally
+from deepcross._metrics import MetricAccumulator, Metrics
 from deepcross._metrics.bootstrap import BUCKETS, Bootstrap, interval
 from deepcross._metrics.groups import group_auc
 from deepcross._model.model import Model
 from deepcross._threads import Threads
 
-MOST_SLICES = 1000
+MAX_SLICES = 1000
 
 logger = logging.getLogger("deepcross")
 
@@ -28,7 +28,7 @@ Interval = tuple[float, float] | None
 class Comparison:
     """The other model's figures, and this model's less those."""
 
-    figures: Figures
+    figures: Metrics
     log_loss_difference: float
     log_loss_interval: tuple[float, float]
     auc_difference: float | None
@@ -42,9 +42,9 @@ class Comparison:
 
 @dataclass
 class Evaluation:
-    figures: Figures
+    figures: Metrics
     auc_interval: Interval
-    slices: dict[str | None, Figures] | None = None  # Largest first.
+    slices: dict[str | None, Metrics] | None = None  # Largest first.
     group_auc: tuple[float | None, int] | None = None  # With the number of groups behind it.
     against: Comparison | None = None
 
@@ -78,7 +78,7 @@ def evaluate(
     if not total:
         raise DeepcrossError(f"{log.name} has no row with a label and a weight.\nGive it some.")
 
-    figures, spread = own.tally.figures(), own.bootstrap.deviations()
+    figures, spread = own.tally.compute(), own.bootstrap.deviations()
     ends = interval(figures.auc, spread.auc)
     return Evaluation(
         figures,
@@ -99,19 +99,19 @@ def _weighting(model: Model, log: Log, negative_rate: float) -> Weighting:
             "the model was trained on a sampled log. If these rows are sampled too, give "
             "--negative-rate."
         )
-    return Weighting.find(Labelled.by_column(log, model.label), column, negative_rate)
+    return Weighting.find(LabelledLog.by_column(log, model.label), column, negative_rate)
 
 
 class _Scores:
     def __init__(self) -> None:
-        self.tally, self.bootstrap = Tally(), Bootstrap()
+        self.tally, self.bootstrap = MetricAccumulator(), Bootstrap()
 
     def add(self, units: np.ndarray, *scored: np.ndarray) -> None:
         self.tally.add(*scored)
         self.bootstrap.add(units, *scored)
 
     def compared_with(self, other: "_Scores") -> Comparison:
-        mine, theirs = self.tally.figures(), other.tally.figures()
+        mine, theirs = self.tally.compute(), other.tally.compute()
         spread, their_spread = self.bootstrap.deviations(), other.bootstrap.deviations()
         loss = mine.log_loss - theirs.log_loss
         auc = None if mine.auc is None or theirs.auc is None else mine.auc - theirs.auc
@@ -125,14 +125,16 @@ class _Scores:
 
 class _Slices:
     def __init__(self) -> None:
-        self._tallies: defaultdict[str | None, Tally] = defaultdict(lambda: Tally(capacity=2**14))
+        self._tallies: defaultdict[str | None, MetricAccumulator] = defaultdict(
+            lambda: MetricAccumulator(capacity=2**14)
+        )
 
     def add(self, batch: Batch, column: str, scored: tuple[np.ndarray, ...]) -> None:
         encoded = batch.categories(column).dictionary_encode(null_encoding="encode")
         values = encoded.dictionary.to_pylist()
-        if len({*values, *self._tallies}) > MOST_SLICES:
+        if len({*values, *self._tallies}) > MAX_SLICES:
             raise DeepcrossError(
-                f'column "{column}" has more than {MOST_SLICES:,} values, the limit for --by.\n'
+                f'column "{column}" has more than {MAX_SLICES:,} values, the limit for --by.\n'
                 "Slice by a coarser column, or give this one to --group."
             )
         numbers = encoded.indices.to_numpy()
@@ -140,8 +142,8 @@ class _Slices:
         for value, rows in zip(values, parts, strict=True):
             self._tallies[value].add(*(array[rows] for array in scored))
 
-    def figures(self) -> dict[str | None, Figures]:
-        found = [(value, tally.figures()) for value, tally in self._tallies.items() if tally.weight]
+    def figures(self) -> dict[str | None, Metrics]:
+        found = [(value, tally.compute()) for value, tally in self._tallies.items() if tally.weight]
         return dict(sorted(found, key=lambda pair: -pair[1].rows))
 
 

@@ -15,7 +15,7 @@ DRAFTS = ".*.draft"  # What a killed write leaves behind.
 
 
 @contextmanager
-def whole(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Give a path to write a file or folder to, which becomes `path` if all goes well."""
     draft = path.absolute().with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.draft")
     try:

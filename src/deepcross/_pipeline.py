@@ -9,20 +9,20 @@ from dataclasses import dataclass, field
 import torch
 
 from deepcross._data import Column, Label, Role
-from deepcross._dataset.builder import Encoding
+from deepcross._dataset.builder import DatasetBuilder
 from deepcross._dataset.dataset import Dataset
-from deepcross._dataset.labelled import Labelled
-from deepcross._dataset.metadata import Experience
+from deepcross._dataset.labelled import LabelledLog
+from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._files import scratch_folder
 from deepcross._model.member import Member
-from deepcross._model.model import Check, Model
+from deepcross._model.model import Model, ValidationResult
 from deepcross._settings import Settings
 from deepcross._threads import Threads, cores
 from deepcross._training.checkpoint import Checkpoint
-from deepcross._training.distributed import Team
-from deepcross._training.initialization import carried, new_member
+from deepcross._training.distributed import ProcessGroup
+from deepcross._training.initialization import new_member, warm_start
 from deepcross._training.loop import Loop
-from deepcross._training.plan import Plan, choose_device
+from deepcross._training.plan import TrainingPlan, choose_device
 from deepcross._training.validation import scored, validate, warn_of_weakness
 
 logger = logging.getLogger("deepcross")
@@ -34,13 +34,13 @@ class Job:
 
     label: Label
     columns: list[Column]
-    train: Labelled
-    valid: Labelled | None = None
+    train: LabelledLog
+    valid: LabelledLog | None = None
     older: Model | None = None  # A model to go on from.
     files: tuple[str, ...] = ()  # The digests of the training files.
-    team: Team = field(default_factory=Team)
+    team: ProcessGroup = field(default_factory=ProcessGroup)
     checkpoint: Checkpoint | None = None
-    on_check: Callable[[Check], object] = lambda _: None
+    on_check: Callable[[ValidationResult], object] = lambda _: None
 
 
 def train(job: Job, settings: Settings) -> Model:
@@ -53,13 +53,13 @@ def encoded(job: Job, settings: Settings) -> Iterator[Dataset]:
     """The log as arrays on disk, for as many calls of `fit` as the block makes."""
     choose_device(settings)  # A missing GPU is better found before the log is read.
     _suggest_time(job, settings)
-    seen = job.older.experience if job.older else Experience()
+    seen = job.older.metadata if job.older else TrainingMetadata()
     seen = dataclasses.replace(seen, files=(*seen.files, *job.files))
     with scratch_folder(settings.scratch) as scratch:
-        dataset = Encoding(
+        dataset = DatasetBuilder(
             *(job.columns, settings.in_effect(), scratch, _threads(job, settings), job.team.agree),
             older=job.older.encoder if job.older else None,
-            experience=seen,
+            metadata=seen,
         ).run(job.train, job.valid)
         logger.info(f"{dataset.rows:,} rows to train on, and {dataset.valid.rows:,} to validate on")
         yield dataset
@@ -67,7 +67,7 @@ def encoded(job: Job, settings: Settings) -> Iterator[Dataset]:
 
 def fit(job: Job, dataset: Dataset, settings: Settings) -> Model:
     threads = _threads(job, settings)
-    plan = Plan.make(settings.in_effect(), dataset, threads.count, job.team, job.older)
+    plan = TrainingPlan.make(settings.in_effect(), dataset, threads.count, job.team, job.older)
     with torch.random.fork_rng([plan.device] if plan.device.type == "cuda" else []):
         plan.seed_torch(settings.seed)
         loop = Loop(_first_members(job, dataset, plan), dataset, plan, threads)
@@ -77,21 +77,21 @@ def fit(job: Job, dataset: Dataset, settings: Settings) -> Model:
         warn_of_weakness(dataset, figures)
         if dataset.folds_in:
             older, dataset = dataset.encoder, dataset.of_valid_rows(settings)
-            members = carried(members, older, dataset.encoder, settings, fading=1)
+            members = warm_start(members, older, dataset.encoder, settings, fading=1)
             members = Loop(members, dataset, plan.for_last_pass(dataset), threads).to_the_end()
             calibration = calibration.relevelled(*scored(members, dataset, threads))
             logger.info("folded the validation rows into the model")
     classes = job.older.classes if job.older else job.train.log.label_values(job.label).classes()
     return Model(
         *(job.label, job.columns, settings, dataset.encoder, members, calibration, figures),
-        *(history, classes, dataset.experience),
+        *(history, classes, dataset.metadata),
     )
 
 
-def _first_members(job: Job, dataset: Dataset, plan: Plan) -> list[Member]:
+def _first_members(job: Job, dataset: Dataset, plan: TrainingPlan) -> list[Member]:
     if older := job.older:
-        fading = dataset.experience.fading()
-        return carried(older.members, older.encoder, dataset.encoder, plan.settings, fading)
+        fading = dataset.metadata.fading()
+        return warm_start(older.members, older.encoder, dataset.encoder, plan.settings, fading)
     return [new_member(dataset, plan.settings) for _ in range(plan.members)]
 
 

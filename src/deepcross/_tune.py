@@ -13,7 +13,7 @@ from optuna.trial import TrialState
 
 from deepcross import _pipeline
 from deepcross._errors import DeepcrossError
-from deepcross._model.model import Check, Model
+from deepcross._model.model import Model, ValidationResult
 from deepcross._settings import Cross, Settings
 
 # The other kinds of cross layer train several times slower, so these get the first trials.
@@ -111,13 +111,15 @@ def _suggest(trial: optuna.Trial, start: Settings) -> dict[str, Any]:
     return changes
 
 
-def _watcher(trial: optuna.Trial, best: Model, deadline: float) -> Callable[[Check], None]:
+def _watcher(
+    trial: optuna.Trial, best: Model, deadline: float
+) -> Callable[[ValidationResult], None]:
     """What ends a trial early: the deadline, or being behind most of the finished trials."""
     steps = itertools.count()
     # A strong penalty starts slowly and may still win, so no trial is judged by its start.
     grace = min(best.history, key=lambda check: check.log_loss).epoch / 2
 
-    def watch(check: Check) -> None:
+    def watch(check: ValidationResult) -> None:
         if monotonic() >= deadline:
             raise _OutOfTime
         trial.report(check.log_loss, next(steps))

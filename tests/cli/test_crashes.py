@@ -16,7 +16,7 @@ import signal
 from deepcross._cli import main
 from deepcross._training import checkpoint
 signal.signal(signal.SIGINT, signal.default_int_handler)
-checkpoint.LEAST_SECONDS = checkpoint.PATIENCE = 0
+checkpoint.MIN_SECONDS = checkpoint.PATIENCE = 0
 main()
 """
 # Saves again and again, each time in a child that is killed one file operation later.
@@ -78,7 +78,7 @@ def test_a_kill_at_any_moment_of_saving_leaves_a_whole_model(deepcross, here, pl
     deepcross("train new.csv --from model --out next")
     subprocess.run([sys.executable, "-c", KILLED_SAVES, place], check=True)
     outs = [here / f"saves/{n}/model" for n in range(1 + max(map(_number, here.glob("saves/*"))))]
-    rows = [folder.load(out).experience.rows if out.exists() else None for out in outs]
+    rows = [folder.load(out).metadata.rows if out.exists() else None for out in outs]
     assert len(outs) > 10
     assert [key for key, _ in itertools.groupby(rows)] == [3000 if place == "over" else None, 3700]
 

@@ -14,7 +14,7 @@ import pytest
 from deepcross import _pipeline
 from deepcross._data.synthetic import ad_log
 from deepcross._threads import Threads
-from deepcross._training.distributed import Team
+from deepcross._training.distributed import ProcessGroup
 
 # Each worker saves its own copy of each model, which the command leaves to the leader alone.
 EACH_SAVES = """
@@ -64,8 +64,8 @@ def test_uneven_shares_hold_every_row_once(job, size):
             blocks = dataset.epoch(np.random.default_rng(0), Threads(1), team.share)
             return [x for block, _ in blocks for x in block.inputs.dense[:, 0]]
 
-        shares = [rows(Team(rank, size)) for rank in range(size)]
-        assert sorted(np.concatenate(shares)) == sorted(set(rows(Team())))
+        shares = [rows(ProcessGroup(rank, size)) for rank in range(size)]
+        assert sorted(np.concatenate(shares)) == sorted(set(rows(ProcessGroup())))
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from deepcross._engine import matmul
-from deepcross._engine.flat_parameters import Packed
+from deepcross._engine.flat_parameters import FlatParameters
 from deepcross._engine.fused import FusedNetwork, Training
 from deepcross.nn import DeepCross
 
@@ -23,7 +23,7 @@ def network(**options):
 
 
 def fuse(module, x0, dtype, training=None):
-    fused = FusedNetwork(module, x0.shape, Packed.copy_of(module, dtype), training)
+    fused = FusedNetwork(module, x0.shape, FlatParameters.copy_of(module, dtype), training)
     fused.x0.value.tensor.copy_(x0.detach())
     return fused
 
@@ -44,7 +44,7 @@ def test_logits_and_gradients_match_autograd(cross, structure, batch_norm, dtype
     logits.backward(d_logits)
 
     fused = fuse(module, x0, dtype, Training(np.random.default_rng(0)))
-    gradients = Packed.copy_of(module, dtype)
+    gradients = FlatParameters.copy_of(module, dtype)
     assert error(fused.forward(), logits) < tolerance
     fused.backward(d_logits.numpy(), gradients)
 
@@ -74,7 +74,7 @@ def test_dropout_keeps_the_mean_and_has_the_gradient_of_its_own_mask():
     assert logits.mean() == pytest.approx(module.eval()(x0[0]).item(), abs=0.02)
 
     # Given its mask, the logit is linear in the hidden layer's weight and bias together.
-    gradients = Packed.copy_of(module, torch.float32)
+    gradients = FlatParameters.copy_of(module, torch.float32)
     fused.backward(np.ones(len(x0), np.float32), gradients)
     linear = sum((gradients[p].tensor * p).sum() for p in module.deep.parameters())
     assert (linear + len(x0) * module.head.bias).item() == pytest.approx(logits.sum(), abs=0.05)

@@ -116,7 +116,7 @@ def test_int8_tables_are_a_quarter_of_the_size_and_rank_as_well(model, path):
     def export(int8):
         file.export(model, path, int8=int8)
         graph, new = onnx.load(path).graph, ad_log(5000, seed=1)
-        lines = model.encoder.table_shape[0] - model.encoder.fields[-1].line_count
+        lines = model.encoder.table_shape[0] - model.encoder.fields[-1].num_embeddings
         tables = [tensor for tensor in graph.initializer if tensor.dims == [lines, 8]]
         return sum(len(t.raw_data) for t in tables), roc_auc_score(new["click"], run(path, new)[0])
 
@@ -127,7 +127,7 @@ def test_int8_tables_are_a_quarter_of_the_size_and_rank_as_well(model, path):
 
 def test_tables_past_the_limit_go_to_external_data(model, score, path, monkeypatch):
     file.export(model, path)
-    monkeypatch.setattr(file, "MOST_BYTES", path.stat().st_size - 50_000)
+    monkeypatch.setattr(file, "MAX_BYTES", path.stat().st_size - 50_000)
     file.export(model, path)
     assert len(list(path.parent.glob("model.onnx.*.data"))) == 1
     assert run(path, NEW)[0] == pytest.approx(score(model, NEW), abs=1e-5)
@@ -139,7 +139,7 @@ def test_tables_past_the_limit_go_to_external_data(model, score, path, monkeypat
 @pytest.mark.parametrize("part", ["model.onnx", "model.onnx.*.data"])
 def test_one_flipped_bit_in_the_weights_is_refused(model, path, part, monkeypatch):
     file.export(model, path)
-    monkeypatch.setattr(file, "MOST_BYTES", path.stat().st_size - 50_000)
+    monkeypatch.setattr(file, "MAX_BYTES", path.stat().st_size - 50_000)
     file.export(model, path)
     assert Scorer(path).version == hashlib.sha256(path.read_bytes()).hexdigest()[:12]
     [damaged] = path.parent.glob(part)

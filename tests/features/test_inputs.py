@@ -12,7 +12,7 @@ from deepcross._data.synthetic import PLANTED, ad_log
 from deepcross._evaluation import evaluate
 from deepcross._features.numbers import NumberScale
 from deepcross._features.rows import LABEL
-from deepcross._features.target_stats import COUNT_SCALE, PRIOR_ROWS, Statistic
+from deepcross._features.target_stats import COUNT_SCALE, PRIOR_ROWS, TargetStatistic
 from deepcross._threads import Threads
 
 
@@ -35,7 +35,7 @@ def test_the_papers_numbers_are_linear_in_the_logarithm():
 
 
 def counted(ids, labels):
-    statistic = Statistic(("ad",))
+    statistic = TargetStatistic(("ad",))
     statistic.count(statistic.admit([ids]), labels, np.ones_like(labels))
     return statistic
 

@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
-from deepcross._metrics import Tally
+from deepcross._metrics import MetricAccumulator
 from deepcross._metrics.ranking import Ranking
 
 
 def figures(labels, probabilities, weights=None, batch=1 << 16):
-    tally = Tally()
+    tally = MetricAccumulator()
     for start in range(0, len(labels), batch):
         rows = slice(start, start + batch)
         tally.add(labels[rows], probabilities[rows], None if weights is None else weights[rows])
-    return tally.figures()
+    return tally.compute()
 
 
 def scored_rows(count, shift=-2.0):
@@ -84,13 +84,13 @@ def test_one_class_leaves_some_figures_undefined(labels, weights, calibration):
 
 
 def test_rows_may_follow_a_reading_and_the_caller_may_reuse_its_arrays():
-    tally, y, p = Tally(), np.array([0.0, 1.0]), np.array([0.1, 0.3])
+    tally, y, p = MetricAccumulator(), np.array([0.0, 1.0]), np.array([0.1, 0.3])
     tally.add(y, p)
     p[:] = 0.4, 0.2
-    assert tally.figures().auc == 1
+    assert tally.compute().auc == 1
     tally.add([], [])
     tally.add(y, p)
-    assert tally.figures().auc == 0.5
+    assert tally.compute().auc == 0.5
 
 
 def test_auc_is_exact_at_capacity_however_many_rows():

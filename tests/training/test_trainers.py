@@ -12,12 +12,12 @@ from deepcross import _pipeline
 from deepcross._data.synthetic import ad_log
 from deepcross._engine import matmul
 from deepcross._threads import Threads
-from deepcross._training.autograd_trainer import PlainLearner
-from deepcross._training.distributed import Team
-from deepcross._training.fused_trainer import FastLearner
+from deepcross._training.autograd_trainer import AutogradTrainer
+from deepcross._training.distributed import ProcessGroup
+from deepcross._training.fused_trainer import FusedTrainer
 from deepcross._training.initialization import new_member
-from deepcross._training.optimizers import INITIAL_SQUARES
-from deepcross._training.plan import Plan
+from deepcross._training.optimizers import INITIAL_ADAGRAD_SUM
+from deepcross._training.plan import TrainingPlan
 
 EXACT = {"dropout": 0, "precision": "float32", "device": "cpu", "batch_size": 64}
 
@@ -29,7 +29,7 @@ def start(job, **changes):
     # Before batch norm, a constant input's gradient is only rounding, which AdamW would magnify.
     block.inputs.dense[:] += np.random.default_rng(0).normal(0, 0.1, block.inputs.dense.shape)
     torch.manual_seed(0)
-    plan = Plan.make(settings, dataset, 1, Team(), None)
+    plan = TrainingPlan.make(settings, dataset, 1, ProcessGroup(), None)
     return new_member(dataset, settings), plan, block
 
 
@@ -46,9 +46,9 @@ def start(job, **changes):
 def test_both_learners_take_the_same_steps(job, changes, chunks, device, monkeypatch):
     member, plan, block = start(job, **changes)
     before = member.table.clone()
-    monkeypatch.setattr(Plan, "chunks", lambda *_: chunks)
-    fast = FastLearner(copy.deepcopy(member), plan, np.random.default_rng(0))
-    plain = PlainLearner(member, dataclasses.replace(plan, device=torch.device(device)))
+    monkeypatch.setattr(TrainingPlan, "chunks", lambda *_: chunks)
+    fast = FusedTrainer(copy.deepcopy(member), plan, np.random.default_rng(0))
+    plain = AutogradTrainer(member, dataclasses.replace(plan, device=torch.device(device)))
     for learner in (fast, plain):
         learner.train(block, np.arange(len(block.labels)), 0, 0)  # The last batch is short.
     found, wanted = fast.settled(6).state_dict(), plain.settled(6).state_dict()
@@ -62,7 +62,7 @@ def test_both_learners_take_the_same_steps(job, changes, chunks, device, monkeyp
 @pytest.mark.parametrize("cross", ["v1", "v2", "low-rank", "mix", "gated"])
 def test_a_step_never_waits_for_the_gpu(job, cross):
     member, plan, block = start(job, device="cuda", precision="auto", dropout=0.1, cross=cross)
-    learner, order = PlainLearner(member, plan), np.arange(len(block.labels))
+    learner, order = AutogradTrainer(member, plan), np.arange(len(block.labels))
     learner.train(block, order, 0, 0)  # Recording a graph does wait.
     before = member.table.clone()
     torch.cuda.set_sync_debug_mode("error")
@@ -75,14 +75,14 @@ def test_a_step_never_waits_for_the_gpu(job, cross):
 
 def test_a_step_touches_only_its_rows_and_the_rest_decay_later(job):
     member, plan, block = start(job, embedding_l2=0.5)
-    before, learner = member.table.clone(), FastLearner(member, plan, np.random.default_rng(0))
+    before, learner = member.table.clone(), FusedTrainer(member, plan, np.random.default_rng(0))
     learner.train(block, np.array([0]), 0, 0)
     inputs = block.inputs
     used = {*inputs.rows[0], *inputs.tokens[: inputs.bounds[0, 1]]}
     is_moved = (member.table != before).any(1)
     assert set(is_moved.nonzero().flatten().tolist()) == used
 
-    rate = plan.embedding_rate / np.sqrt(INITIAL_SQUARES)
+    rate = plan.embedding_rate / np.sqrt(INITIAL_ADAGRAD_SUM)
     kept = np.exp(-rate * 0.5 * plan.batch_size / plan.rows)
     torch.testing.assert_close(learner.settled(1).table[~is_moved], before[~is_moved] * kept)
 
@@ -109,7 +109,7 @@ def test_a_batch_is_shared_only_as_far_as_it_pays(
 def test_each_chunk_multiplies_on_one_thread(job, monkeypatch):
     """OpenMP gives a new thread every core, and two such teams fight over them."""
     member, plan, block = start(job)
-    monkeypatch.setattr(Plan, "chunks", lambda *_: 2)
+    monkeypatch.setattr(TrainingPlan, "chunks", lambda *_: 2)
     libraries, counts = ThreadpoolController().select(user_api="openmp"), set()
     torchs = [lib for lib in libraries.lib_controllers if "torch" in lib.filepath]
     if not torchs:
@@ -120,7 +120,7 @@ def test_each_chunk_multiplies_on_one_thread(job, monkeypatch):
         matmul.multiply(*args, **options)
 
     monkeypatch.setattr("deepcross._engine.fused.multiply", multiply)
-    learner = FastLearner(member, plan, np.random.default_rng(0))
+    learner = FusedTrainer(member, plan, np.random.default_rng(0))
     with matmul.torch_threads(1):
         learner.train(block, np.arange(64), 0, 0)
     assert counts == {1}

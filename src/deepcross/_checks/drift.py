@@ -11,12 +11,12 @@ from deepcross._features.fields import Field
 from deepcross._features.rows import IDS, NUMBERS
 from deepcross._features.vocabulary import MISSING_ID, UNKNOWN_ID
 
-LEAST_RISE, LEAST_ROWS = 0.1, 20  # A smaller rise, or one in fewer rows, is no cause to warn.
+MIN_RISE, MIN_ROWS = 0.1, 20  # A smaller rise, or one in fewer rows, is no cause to warn.
 
 Shares = dict[str, dict[str, float]]
 
 
-class OddValues:
+class DriftMonitor:
     def __init__(self, encoder: Encoder, *, are_counted: bool = False) -> None:
         """In rows that the vocabularies have counted, a value seen once would have been unknown."""
         self._encoder, self._are_counted, self._rows = encoder, are_counted, 0
@@ -52,10 +52,10 @@ class OddValues:
     def rises(self, usual: Shares) -> list[str]:
         """A warning for each share that is far above the usual one."""
         warnings = []
-        for column, shares in self.shares().items() if self._rows >= LEAST_ROWS else ():
+        for column, shares in self.shares().items() if self._rows >= MIN_ROWS else ():
             for state, share in shares.items():
                 before = usual.get(column, {}).get(state, 0.0)
-                if share > before + max(LEAST_RISE, min(before, (1 - before) / 2)):
+                if share > before + max(MIN_RISE, min(before, (1 - before) / 2)):
                     warnings.append(
                         f'column "{column}" is {state} in {share:.0%} of these rows, against '
                         f"{before:.0%} in training. Check how it is logged, or train on newer rows."
@@ -71,7 +71,7 @@ class OddValues:
 
 
 def usual_shares(encoder: Encoder, training_rows: pa.RecordBatch) -> Shares:
-    odd = OddValues(encoder, are_counted=True)
+    odd = DriftMonitor(encoder, are_counted=True)
     odd.add(training_rows)
     return odd.shares()
 

@@ -6,17 +6,17 @@ import pyarrow as pa
 from deepcross._data import Role
 from deepcross._features.encoder import Encoder
 from deepcross._features.rows import IDS, NUMBERS, labels_of
-from deepcross._metrics import Tally
+from deepcross._metrics import MetricAccumulator
 
 LEAK_AUC = 0.98
-MOST_ROWS, LEAST_OF_A_CLASS = 10_000, 20
+MAX_ROWS, MIN_OF_A_CLASS = 10_000, 20
 
 
 def leak_warnings(encoder: Encoder, rows: pa.RecordBatch) -> list[str]:
     """Learn each column's click rates on half of some shuffled rows, and rank the rest by them."""
-    rows = rows[:MOST_ROWS]
+    rows = rows[:MAX_ROWS]
     labels, half = labels_of(rows), len(rows) // 2
-    if min(labels[half:].sum(), (1 - labels[half:]).sum()) < LEAST_OF_A_CLASS:
+    if min(labels[half:].sum(), (1 - labels[half:]).sum()) < MIN_OF_A_CLASS:
         return []
     groupings = [(s.column, _bins(rows[NUMBERS(s.column)].to_numpy())) for s in encoder.scales]
     for field in encoder.fields:
@@ -27,9 +27,9 @@ def leak_warnings(encoder: Encoder, rows: pa.RecordBatch) -> list[str]:
         distinct, groups = np.unique(values, return_inverse=True)
         clicks = np.bincount(groups[:half], labels[:half], len(distinct))
         rates = (clicks + labels.mean()) / (np.bincount(groups[:half], None, len(distinct)) + 1)
-        tally = Tally()
+        tally = MetricAccumulator()
         tally.add(labels[half:], rates[groups[half:]])
-        found[column] = max(found.get(column, 0), tally.figures().auc or 0)
+        found[column] = max(found.get(column, 0), tally.compute().auc or 0)
     return [
         f'column "{column}" alone predicts the label almost perfectly (AUC {auc:.3f}). If it is '
         "known only after the click, it leaks the label: leave it out with --ignore."

@@ -9,7 +9,7 @@ from typer import Context, Option
 
 from deepcross._cli.output import show, table
 from deepcross._errors import DeepcrossError
-from deepcross._files import whole
+from deepcross._files import atomic_write
 
 TRAINING_ROWS, NEW_ROWS = 50_000, 10_000
 MARKER = ".deepcross-demo"  # Shows that a folder is the demo's own, and may be written again.
@@ -28,7 +28,7 @@ def demo(
     out = out.absolute() if str(out).startswith("-") else out  # Or its files would pass for flags.
     log, new, model, scores = (out / n for n in ("clicks.csv", "new.csv", "model", "scores.csv"))
     for seed, (path, rows) in enumerate([(log, TRAINING_ROWS), (new, NEW_ROWS)]):
-        with whole(path) as draft, draft.open("wb") as file:
+        with atomic_write(path) as draft, draft.open("wb") as file:
             pyarrow.csv.write_csv(ad_log(rows, seed), file)
     show(
         f"Generated a synthetic ad log: {TRAINING_ROWS:,} rows in {log}, {NEW_ROWS:,} in {new}.\n"

@@ -50,7 +50,7 @@ def explain(
         if not chosen:
             raise DeepcrossError(f"{log.name} has {before:,} rows, so --row cannot be {row}.")
 
-    is_fresh = set(map(digest, list_files(data))).isdisjoint(model.experience.files)
+    is_fresh = set(map(digest, list_files(data))).isdisjoint(model.metadata.files)
     explanation = Explanation(model, batches(), iter, is_fresh=is_fresh)
     shares = {"row": row} | explanation.contributions(chosen)[0]
     for note in explanation.notes:

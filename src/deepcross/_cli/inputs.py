@@ -96,16 +96,16 @@ def open_update(
 def _job(
     label: Label, columns: list[Column], log: Log, valid: Sequence[str] | None, dialect: Dialect
 ) -> Job:
-    from deepcross._dataset.labelled import Labelled
+    from deepcross._dataset.labelled import LabelledLog
     from deepcross._pipeline import Job
 
     held_out = None
     if valid:
         valid_log = open_log(valid, dialect, expected=log.columns, label=label.name)
-        held_out = Labelled.by_column(valid_log, label)
+        held_out = LabelledLog.by_column(valid_log, label)
         # A missing column is better found now than after a pass over the training rows.
         next(held_out.batches([c.name for c in columns if c.is_feature]), None)
-    return Job(label, columns, Labelled.by_column(log, label), held_out)
+    return Job(label, columns, LabelledLog.by_column(log, label), held_out)
 
 
 def open_for(model: Model, data: Sequence[str], dialect: Dialect) -> Log:

@@ -11,7 +11,7 @@ from rich.cells import cell_len, set_cell_size
 
 if TYPE_CHECKING:
     from deepcross._data import Column
-    from deepcross._metrics import Figures
+    from deepcross._metrics import Metrics
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -49,12 +49,12 @@ def roles_table(columns: Sequence[Column]) -> str:
     return table([("column", "role", "reason"), *((c.name, c.role, c.reason) for c in columns)])
 
 
-def validation_table(figures: Figures) -> str:
+def validation_table(figures: Metrics) -> str:
     """Calibration is left out: it is near 1 by construction on the rows that fitted it."""
     return table([(f"validation {name}", value) for name, value in figure_rows(figures)])
 
 
-def figure_rows(figures: Figures) -> list[tuple[str, str]]:
+def figure_rows(figures: Metrics) -> list[tuple[str, str]]:
     return [
         ("rows", f"{figures.rows:,}"),
         ("AUC", figure(figures.auc, figures)),
@@ -63,7 +63,7 @@ def figure_rows(figures: Figures) -> list[tuple[str, str]]:
     ]
 
 
-def figure(value: float | None, figures: Figures, unit: str = "") -> str:
+def figure(value: float | None, figures: Metrics, unit: str = "") -> str:
     if value is not None:
         return f"{value:.4f}{unit}"
     return f"undefined: {'no' if figures.calibration is None else 'every'} row is a click"

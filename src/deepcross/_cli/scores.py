@@ -15,7 +15,7 @@ from deepcross._data import Batch
 from deepcross._data.values import cells
 from deepcross._data.values.categories import LIST_SEPARATOR, to_text
 from deepcross._errors import DeepcrossError
-from deepcross._files import whole
+from deepcross._files import atomic_write
 
 PROBABILITY = "probability"
 
@@ -48,7 +48,7 @@ def write(
     header, rows = _header(kept), 0
     is_parquet = out.suffix.lower() == ".parquet"
     with (
-        whole(out.resolve() if out.is_symlink() else out) as draft,
+        atomic_write(out.resolve() if out.is_symlink() else out) as draft,
         _parquet(draft, header) if is_parquet else _csv(draft, header, exact) as append,
     ):
         for batch, probabilities in scored:

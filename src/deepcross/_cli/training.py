@@ -16,7 +16,7 @@ from deepcross._model import folder
 from deepcross._model.model import Model
 from deepcross._settings import Settings
 from deepcross._training.checkpoint import Checkpoint
-from deepcross._training.distributed import Team, joined
+from deepcross._training.distributed import ProcessGroup, joined
 from deepcross._training.inherit import inherited
 from deepcross._training.plan import choose_device
 from deepcross._training.validation import Diverged
@@ -70,7 +70,7 @@ def _new_files(data: list[str], older: Model | None) -> dict[Path, str]:
     for path in list_files(data):
         if (own := digest(path)) in files:
             logger.warning(f"skipping {path}: it is the same as {files[own]}")
-        elif older and own in older.experience.files:
+        elif older and own in older.metadata.files:
             logger.warning(f"skipping {path}: the model has already been trained on it")
         else:
             files[own] = path
@@ -94,12 +94,12 @@ def _open(
 
 
 def _checkpoint(
-    request: Request, job: _pipeline.Job, settings: Settings, team: Team
+    request: Request, job: _pipeline.Job, settings: Settings, team: ProcessGroup
 ) -> Checkpoint | None:
     """The leader's checkpoint, once it is clear that every worker has been given the same job."""
     facts = (
         *(job.files, [digest(path) for path in list_files(request.valid or [])], job.columns),
-        *(job.older and (job.older.experience, job.older.calibration), team.size),
+        *(job.older and (job.older.metadata, job.older.calibration), team.size),
         settings.updated({"scratch": "", "threads": "auto"}),
     )
     name = hashlib.sha256(repr(facts).encode()).hexdigest()

@@ -45,13 +45,13 @@ def tune(
         from deepcross import _tune
     from deepcross._cli.inputs import open_job, read_dialect, read_settings
     from deepcross._data.readers.paths import digest, list_files
-    from deepcross._files import whole
+    from deepcross._files import atomic_write
     from deepcross._model import folder
     from deepcross._model.model import Model
 
     def save(model: Model) -> None:
         folder.save(model, out)
-        with whole(out / SETTINGS_FILE) as draft:
+        with atomic_write(out / SETTINGS_FILE) as draft:
             draft.write_text(model.settings.updated({"scratch": ""}).to_toml(), "utf-8")
 
     if not 0 <= minutes < math.inf:

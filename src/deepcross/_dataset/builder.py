@@ -18,8 +18,8 @@ from deepcross._data import Column, Role, names
 from deepcross._dataset.counting import Counting, period_starts
 from deepcross._dataset.dataset import BLOCK_ROWS, Dataset
 from deepcross._dataset.holdout import LatestRows, RandomRows
-from deepcross._dataset.labelled import Labelled, Weighting
-from deepcross._dataset.metadata import LEAST_HALF_LIFE, Experience
+from deepcross._dataset.labelled import LabelledLog, Weighting
+from deepcross._dataset.metadata import MIN_HALF_LIFE, TrainingMetadata
 from deepcross._dataset.scan import Classes, Scanner
 from deepcross._dataset.search import choose_combinations
 from deepcross._dataset.spool import Spool, scatter
@@ -29,14 +29,14 @@ from deepcross._features.fields import Field, embedding_size
 from deepcross._features.numbers import NumberScale
 from deepcross._features.rows import IDS, NUMBERS, TIME, WEIGHT, items_of, labels_of
 from deepcross._features.sources import sources_of
-from deepcross._features.target_stats import Statistic
+from deepcross._features.target_stats import TargetStatistic
 from deepcross._features.vocabulary import Vocabulary
 from deepcross._progress import progress
 from deepcross._settings import Settings
 from deepcross._threads import Threads
 
-MOST_SHARDS = 256
-MOST_HELD_OUT = 200_000
+MAX_SHARDS = 256
+MAX_HELD_OUT = 200_000
 SEARCH_ROWS = 2**16
 COMBINATIONS = 24
 WEIGHT_STEPS = 2**20  # Sums of such weights are exact, so a fold can be taken out and put back.
@@ -47,7 +47,7 @@ Vocabularies = dict[str, Vocabulary]
 
 
 @dataclass
-class Encoding:
+class DatasetBuilder:
     """Reads a log once, and leaves its encoded rows in `scratch`.
 
     `older` is the encoder of a model to go on from, and `experience` is that model's. `agree` gives
@@ -60,7 +60,7 @@ class Encoding:
     threads: Threads
     agree: Callable[[Callable[[], Any]], Any]
     older: Encoder | None = None
-    experience: Experience = field(default_factory=Experience)
+    metadata: TrainingMetadata = field(default_factory=TrainingMetadata)
 
     def __post_init__(self) -> None:
         self._rng = np.random.default_rng([self.settings.seed, 0])
@@ -70,12 +70,12 @@ class Encoding:
         self._time = next((columns[name] for name in spellings.values()), None)
         self._older_fields = {f.name: f for f in self.older.fields} if self.older else {}
 
-    def run(self, train: Labelled, valid: Labelled | None) -> Dataset:
+    def run(self, train: LabelledLog, valid: LabelledLog | None) -> Dataset:
         keys, valid_rows = Spool(self.scratch / "keys"), Spool(self.scratch / "valid")
         vocabularies, classes = self._scan(train, keys, least=1 if valid else 2)
         if valid:
             self._encode_given(valid, vocabularies, valid_rows)
-        share = 0 if valid else min(self.settings.valid_fraction, MOST_HELD_OUT / keys.rows)
+        share = 0 if valid else min(self.settings.valid_fraction, MAX_HELD_OUT / keys.rows)
         shards, counts = self._shuffle(keys, vocabularies, classes, share, valid_rows)
 
         sample = next(shards[0].batches(BLOCK_ROWS))
@@ -89,26 +89,26 @@ class Encoding:
         self._remember(usual=usual_shares(encoder, sample), marks=marks_of(encoder, sample))
 
         is_in_order = self._count(encoder, sample, shards, [] if valid else [valid_rows])
-        sums = classes.weights / self.experience.mean_weight / classes.rows.sum()
+        sums = classes.weights / self.metadata.mean_weight / classes.rows.sum()
         rate = self.settings.negative_rate
         return Dataset(
             *(encoder, shards, valid_rows),
             base_rate=float(sums[1] / sums.sum()),
             loss_weights=np.array([rate, 1]) / (rate * sums[0] + sums[1]),
-            experience=self.experience,
+            metadata=self.metadata,
             folds_in=is_in_order and not valid,
         )
 
     def _remember(self, **changes: Any) -> None:
-        self.experience = replace(self.experience, **changes)
+        self.metadata = replace(self.metadata, **changes)
 
-    def _scanner(self, log: Labelled) -> Scanner:
+    def _scanner(self, log: LabelledLog) -> Scanner:
         weight = next((c.name for c in self.columns if c.role is Role.weight), "")
         weighting = Weighting.find(log, weight, self.settings.negative_rate)
         return Scanner(self._sources, weighting, self._time, self.threads)
 
-    def _scan(self, train: Labelled, keys: Spool, least: int) -> tuple[Vocabularies, Classes]:
-        fading, settings = self.experience.fading(), self.settings
+    def _scan(self, train: LabelledLog, keys: Spool, least: int) -> tuple[Vocabularies, Classes]:
+        fading, settings = self.metadata.fading(), self.settings
         known = {name: f.vocabulary.faded(fading) for name, f in self._older_fields.items()}
         vocabularies, classes = self._scanner(train).learn(train, keys, settings.max_values, known)
         classes.check(train, least)
@@ -117,19 +117,19 @@ class Encoding:
             vocabularies = {name: v for name, v in vocabularies.items() if name not in numbers}
         if not self.older:
             self._remember(mean_weight=float(classes.weights.sum() / keys.rows))
-        self._remember(rows=self.experience.rows + keys.rows)
+        self._remember(rows=self.metadata.rows + keys.rows)
         return vocabularies, classes
 
     def _encode(self, keys: pa.RecordBatch, vocabularies: Vocabularies) -> pa.RecordBatch:
         rows = encode_keys(keys, self._sources, vocabularies, self.threads)
-        unit = self.experience.mean_weight
+        unit = self.metadata.mean_weight
         if WEIGHT in keys.schema.names or unit != 1:
             weights = keys[WEIGHT].to_numpy() if WEIGHT in keys.schema.names else np.ones(len(keys))
             steps = np.round(weights / unit * WEIGHT_STEPS).astype(np.float32)
             rows = rows.append_column(WEIGHT, pa.array(steps / WEIGHT_STEPS))
         return rows
 
-    def _encode_given(self, valid: Labelled, vocabularies: Vocabularies, out: Spool) -> None:
+    def _encode_given(self, valid: LabelledLog, vocabularies: Vocabularies, out: Spool) -> None:
         keys = Spool(self.scratch / "valid-keys")
         replace(self._scanner(valid), time=None).park(valid, keys).check(valid, least=1)
         for batch in keys.batches(BLOCK_ROWS):
@@ -145,7 +145,7 @@ class Encoding:
             holdout = LatestRows(keys, share, self._rng)
         else:
             holdout = RandomRows(classes.rows, share, self._rng)
-        count = min(math.ceil(keys.rows / BLOCK_ROWS), MOST_SHARDS)
+        count = min(math.ceil(keys.rows / BLOCK_ROWS), MAX_SHARDS)
         shards = [Spool(self.scratch / f"shard-{number}") for number in range(count)]
         with progress("Encoding", keys.rows) as advance:
             for batch in keys.batches(max(2**15, 512 * count)):
@@ -174,7 +174,7 @@ class Encoding:
             own = counts[source.name]
             fields.append(new := Field.first(source, vocabularies[source.name], own, self.settings))
             uses = max(rows, int(own.sum()))  # A list has several to a row.
-            new.size = embedding_size(self.settings, new.line_count, uses, len(vocabularies))
+            new.size = embedding_size(self.settings, new.num_embeddings, uses, len(vocabularies))
         return fields
 
     def _scales(self, sample: pa.RecordBatch) -> list[NumberScale]:
@@ -191,7 +191,7 @@ class Encoding:
             )
         return scales
 
-    def _statistics(self, encoder: Encoder, sample: pa.RecordBatch) -> list[Statistic]:
+    def _statistics(self, encoder: Encoder, sample: pa.RecordBatch) -> list[TargetStatistic]:
         if self.older:
             return copy.deepcopy(self.older.statistics)
         singles = [field.name for field in encoder.fields if field.role is not Role.multi]
@@ -203,7 +203,7 @@ class Encoding:
         chosen = self.agree(
             lambda: choose_combinations(ids, labels_of(sample), most, self.threads, continuous)
         )
-        return list(map(Statistic, chosen))
+        return list(map(TargetStatistic, chosen))
 
     def _count(
         self, encoder: Encoder, sample: pa.RecordBatch, shards: list[Spool], held: list[Spool]
@@ -212,15 +212,15 @@ class Encoding:
         starts, half_life = None, self.settings.half_life
         if self._time:
             starts = period_starts(sample[TIME].to_numpy(), may_split_days=not self.older)
-            self.experience.check_times(starts, self._time.name)
+            self.metadata.check_times(starts, self._time.name)
             if half_life == "auto" and not self.older:
-                half_life = max(LEAST_HALF_LIFE, float(np.ptp(starts)) / 4)
+                half_life = max(MIN_HALF_LIFE, float(np.ptp(starts)) / 4)
         if half_life != "auto":
             self._remember(half_life=half_life)
         counting = Counting(encoder, self.settings.max_values, self.threads)
         if self.older or (starts is not None and len(starts) > 1):
             if encoder.statistics:
-                self.experience = counting.by_period([*shards, *held], starts, self.experience)
+                self.metadata = counting.by_period([*shards, *held], starts, self.metadata)
             return True
         if starts is not None:
             logger.warning(f'column "{self.settings.time}" holds one time, so it orders nothing')

@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross._dataset.dataset import BLOCK_ROWS
-from deepcross._dataset.metadata import Experience
+from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._dataset.spool import Spool, scatter
 from deepcross._features.encoder import Encoder
 from deepcross._features.rows import STATISTICS, TIME, labels_of, weights_of
-from deepcross._features.target_stats import Statistic
+from deepcross._features.target_stats import TargetStatistic
 from deepcross._progress import progress
 from deepcross._threads import Threads
 
 BUDGET = 16  # All statistics together keep this many times `max_values`.
-MOST_PERIODS, SHORT_LOG_PERIODS = 64, 8
+MAX_PERIODS, SHORT_LOG_PERIODS = 64, 8
 _HOME = "home"
 
 logger = logging.getLogger("deepcross")
@@ -29,12 +29,12 @@ def period_starts(times: np.ndarray, *, may_split_days: bool) -> np.ndarray:
     >>> period_starts(np.array([0.0] + [7.1, 7.5, 8.2, 9.9] * 99), may_split_days=True).tolist()
     [7.0, 8.0, 9.0]
     """
-    shares = (np.arange(MOST_PERIODS) + 0.5) / MOST_PERIODS
+    shares = (np.arange(MAX_PERIODS) + 0.5) / MAX_PERIODS
     days = np.unique(np.floor(np.quantile(times, shares, method="lower")))
     if len(days) >= 3 or not may_split_days:
         return days
     return np.unique(
-        np.quantile(times, shares[:: MOST_PERIODS // SHORT_LOG_PERIODS], method="lower")
+        np.quantile(times, shares[:: MAX_PERIODS // SHORT_LOG_PERIODS], method="lower")
     )
 
 
@@ -55,8 +55,8 @@ class Counting:
             self._each_block(shards, self._recount, "Counting again")
 
     def by_period(
-        self, spools: Sequence[Spool], starts: np.ndarray | None, experience: Experience
-    ) -> Experience:
+        self, spools: Sequence[Spool], starts: np.ndarray | None, metadata: TrainingMetadata
+    ) -> TrainingMetadata:
         """Give each row the statistics of earlier periods, and then count it. Old counts fade.
 
         With no `starts`, the rows are one period, which comes a day after the last.
@@ -74,14 +74,14 @@ class Counting:
             days = 1.0
             if starts is not None:
                 start = float(starts[number])
-                latest = start - 1 if experience.latest is None else experience.latest
-                days, experience = start - latest, replace(experience, latest=max(start, latest))
+                latest = start - 1 if metadata.latest is None else metadata.latest
+                days, metadata = start - latest, replace(metadata, latest=max(start, latest))
             for statistic in self._encoder.statistics:
-                statistic.totals *= experience.fading(days)
+                statistic.totals *= metadata.fading(days)
             self._each_block([period], self._learn, "Counting")
             period.clear()
         self._finish()
-        return experience
+        return metadata
 
     def _gather(self, spools: Sequence[Spool], starts: np.ndarray | None) -> list[Spool]:
         """Move the rows to one spool for each period, noting where each came from."""
@@ -114,16 +114,20 @@ class Counting:
                 self._threads.map(lambda job: task(*job), jobs)
                 advance(len(block))
 
-    def _learn(self, statistic: Statistic, codes: list[np.ndarray], *rows: np.ndarray) -> None:
+    def _learn(
+        self, statistic: TargetStatistic, codes: list[np.ndarray], *rows: np.ndarray
+    ) -> None:
         statistic.count(statistic.admit(codes), *rows)
         if len(statistic.index) > 2 * max(self._limit, 2**15):
             self._trim(statistic)
 
-    def _recount(self, statistic: Statistic, codes: list[np.ndarray], *rows: np.ndarray) -> None:
+    def _recount(
+        self, statistic: TargetStatistic, codes: list[np.ndarray], *rows: np.ndarray
+    ) -> None:
         if statistic.columns in self._trimmed:
             statistic.count(statistic.look_up(codes), *rows)
 
-    def _trim(self, statistic: Statistic) -> None:
+    def _trim(self, statistic: TargetStatistic) -> None:
         if len(statistic.index) > self._limit:
             self._trimmed.add(statistic.columns)
         statistic.trim(self._limit)

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from deepcross._dataset.metadata import Experience
+from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._dataset.spool import Spool
 from deepcross._features.encoder import Encoder, Inputs
 from deepcross._features.rows import labels_of, weights_of
@@ -34,7 +34,7 @@ class Dataset:
     # What turns a non-click's and a click's weight into its weight in the loss. The loss sees the
     # rows as they were sampled, since rare heavy non-clicks would only add noise to it.
     loss_weights: np.ndarray
-    experience: Experience
+    metadata: TrainingMetadata
     folds_in: bool = False  # Whether the validation rows are to be trained on last.
 
     @property
@@ -74,4 +74,4 @@ class Dataset:
         unknown_row = 0
         for field, rows in zip(self.encoder.fields, [*inputs.rows.T, *lists], strict=True):
             rows[rng.choice(len(rows), math.ceil(FORGOTTEN * len(rows)))] = unknown_row
-            unknown_row += field.line_count
+            unknown_row += field.num_embeddings

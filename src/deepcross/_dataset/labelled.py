@@ -15,7 +15,7 @@ logger = logging.getLogger("deepcross")
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledLog:
     """A log, and how to get each batch's labels: from its `label` column, or from elsewhere."""
 
     log: Log
@@ -40,7 +40,7 @@ class Weighting:
     non_click: float = 1.0
 
     @classmethod
-    def find(cls, source: Labelled, column: str, negative_rate: float) -> Self:
+    def find(cls, source: LabelledLog, column: str, negative_rate: float) -> Self:
         """Undo the sampling of non-clicks, unless the column's weights already do."""
         if column and negative_rate * SAME_RATIO < 1:
             sums, rows = np.zeros(2), np.zeros(2)

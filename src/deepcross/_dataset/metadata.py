@@ -8,17 +8,17 @@ import numpy as np
 from deepcross._checks.drift import Shares
 from deepcross._errors import DeepcrossError
 
-LEAST_HALF_LIFE = 7.0
+MIN_HALF_LIFE = 7.0
 LONGEST_GAP = 366  # Days between a model and its update.
 
 
 @dataclass(frozen=True)
-class Experience:
+class TrainingMetadata:
     rows: int = 0
     files: tuple[str, ...] = ()  # Their digests.
     marks: str = ""  # Of the rows that it was last trained on.
     latest: float | None = None  # The day on which the last counted period began.
-    half_life: float = LEAST_HALF_LIFE
+    half_life: float = MIN_HALF_LIFE
     mean_weight: float = 1.0  # Of the first log. Every weight is divided by it.
     usual: Shares = field(default_factory=dict)  # Of unknown and missing values.
 

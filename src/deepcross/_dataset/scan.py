@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross._data import Batch, Column, Role
-from deepcross._dataset.labelled import Labelled, Weighting
+from deepcross._dataset.labelled import LabelledLog, Weighting
 from deepcross._dataset.spool import Spool
 from deepcross._errors import DeepcrossError
 from deepcross._features.ranges import NumberBuilder
@@ -30,7 +30,7 @@ class Classes:
     rows: np.ndarray
     weights: np.ndarray
 
-    def check(self, source: Labelled, least: int) -> None:
+    def check(self, source: LabelledLog, least: int) -> None:
         place = source.log.name + (f', column "{source.label.name}"' if source.label else "")
         if not self.rows.all():
             raise DeepcrossError(
@@ -57,7 +57,7 @@ class Scanner:
     threads: Threads
 
     def learn(
-        self, log: Labelled, spool: Spool, max_values: int, known: Mapping[str, Vocabulary]
+        self, log: LabelledLog, spool: Spool, max_values: int, known: Mapping[str, Vocabulary]
     ) -> tuple[dict[str, Vocabulary], Classes]:
         """Fill the spool, and give each source's vocabulary, which goes on from the `known` one."""
         builders = {s.name: _builder(s, max_values, known.get(s.name)) for s in self.sources}
@@ -82,7 +82,7 @@ class Scanner:
 
     def park(
         self,
-        log: Labelled,
+        log: LabelledLog,
         spool: Spool,
         read: Callable[[Batch, Source], pa.Array] = lambda batch, source: source.read(batch),
     ) -> Classes:

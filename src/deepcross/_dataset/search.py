@@ -14,12 +14,12 @@ from deepcross._features.keys import KeyIndex, combined_keys
 from deepcross._jit import kernel
 from deepcross._threads import Threads
 
-MOST_COLUMNS = 40  # Only the strongest columns are combined, so a wide log costs no more.
+MAX_COLUMNS = 40  # Only the strongest columns are combined, so a wide log costs no more.
 LONGEST = 4
 RIDGE = 10.0
 MAIN_RIDGE = 200.0  # Shrinks each single value's own effect.
 RESCORED = 24  # Scores mostly fall as the regression grows, so only the leaders are scored again.
-LEAST_GAIN = 2.0  # About the mean score of noise. A weak statistic does the network little harm.
+MIN_GAIN = 2.0  # About the mean score of noise. A weak statistic does the network little harm.
 RANGES_COST = 6.0  # What more a combination with a continuous column has to gain.
 
 Combination = tuple[str, ...]
@@ -54,7 +54,7 @@ def choose_combinations(
     def leaders(gains: dict[Combination, float], count: int) -> list[Combination]:
         return sorted(gains, key=lambda candidate: -gains[candidate])[:count]
 
-    singles = leaders(scores([(name,) for name in ids]), MOST_COLUMNS)
+    singles = leaders(scores([(name,) for name in ids]), MAX_COLUMNS)
     regression.fit_main_effects([groups(single) for single in singles])
     names = sorted(name for (name,) in singles)
     gains = scores(list(itertools.combinations(names, 2)))
@@ -63,7 +63,7 @@ def choose_combinations(
         fresh = scores(leaders(gains, RESCORED))
         gains |= fresh
         (best,) = leaders(fresh, 1)
-        if gains.pop(best) < LEAST_GAIN:
+        if gains.pop(best) < MIN_GAIN:
             break
         chosen.append(best)
         regression.add(groups(best))

@@ -8,7 +8,7 @@ from torch import nn
 from deepcross._engine.floats import Buffer
 
 
-class Packed:
+class FlatParameters:
     """One value for each of a network's parameters, matrices first. Index it with a parameter."""
 
     def __init__(self, network: nn.Module, flat: torch.Tensor) -> None:

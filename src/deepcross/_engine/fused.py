@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from deepcross._engine import kernels
-from deepcross._engine.flat_parameters import Packed
+from deepcross._engine.flat_parameters import FlatParameters
 from deepcross._engine.floats import Buffer
 from deepcross._engine.matmul import multiply
 from deepcross.nn import DeepCross, LowRankCross, MatrixCross
@@ -49,7 +49,7 @@ class FusedNetwork:
         self,
         network: DeepCross,
         shape: tuple[int, int],
-        weights: Packed,
+        weights: FlatParameters,
         training: Training | None = None,
     ) -> None:
         dtype = weights.flat.tensor.dtype
@@ -80,7 +80,7 @@ class FusedNetwork:
             kernels.head(end.value.array, self._weight[part], logits)
         return logits
 
-    def backward(self, d_logits: np.ndarray, gradients: Packed) -> None:
+    def backward(self, d_logits: np.ndarray, gradients: FlatParameters) -> None:
         kernels.store(d_logits.sum(keepdims=True), gradients[self._head.bias].array)
         d_weight = gradients[self._head.weight].array[0]
         for (value, gradient), part in self._ends:
@@ -96,7 +96,7 @@ class FusedNetwork:
 class _Product:
     """`out = x Wᵀ`"""
 
-    def __init__(self, weight: torch.Tensor, x: Buffer, weights: Packed) -> None:
+    def __init__(self, weight: torch.Tensor, x: Buffer, weights: FlatParameters) -> None:
         self.out = Buffer.of(torch.empty(len(x.array), len(weight), dtype=x.tensor.dtype))
         self._parameter, self._x = weight, x.tensor
         self._weight = weights[weight].tensor
@@ -105,13 +105,15 @@ class _Product:
     def forward(self) -> None:
         multiply(self._x, self._transposed, self.out.tensor)
 
-    def backward(self, d_out: Buffer, d_x: Buffer, gradients: Packed, *, add: bool) -> None:
+    def backward(self, d_out: Buffer, d_x: Buffer, gradients: FlatParameters, *, add: bool) -> None:
         multiply(d_out.tensor.T, self._x, gradients[self._parameter].tensor)
         multiply(d_out.tensor, self._weight, d_x.tensor, add=add)
 
 
 class _Cross:
-    def __init__(self, layer: Any, x0: Flow, x: Flow, residual: Buffer, weights: Packed) -> None:
+    def __init__(
+        self, layer: Any, x0: Flow, x: Flow, residual: Buffer, weights: FlatParameters
+    ) -> None:
         self.out = Flow(Buffer.of(torch.empty_like(x.value.tensor)), residual)
         self._x0, self._x = x0, x
         is_full = isinstance(layer, MatrixCross)
@@ -127,7 +129,7 @@ class _Cross:
         x0, x, z = self._x0.value.array, self._x.value.array, self._up.out.array
         kernels.cross(x0, x, z, self._bias, self.out.value.array)
 
-    def backward(self, gradients: Packed) -> None:
+    def backward(self, gradients: FlatParameters) -> None:
         (x0, d_x0), z, d_x = self._x0, self._up.out, self._x.gradient
         kernels.cross_backward(
             *(x0.array, z.array, self._bias, self.out.gradient.array, self._x is self._x0),
@@ -142,7 +144,9 @@ class _Cross:
 
 
 class _Hidden:
-    def __init__(self, layer: Any, x: Flow, weights: Packed, training: Training | None) -> None:
+    def __init__(
+        self, layer: Any, x: Flow, weights: FlatParameters, training: Training | None
+    ) -> None:
         self._x, self._norm, self._training = x, layer.norm, training
         self._product = _Product(layer.linear.weight, x.value, weights)
         rows, width = self._product.out.array.shape
@@ -174,7 +178,7 @@ class _Hidden:
         seed = int(training.rng.bit_generator.random_raw()) >> 1 if training else 0
         kernels.activate(z, self._scale, self._shift, self._masks, seed, self.out.value.array)
 
-    def backward(self, gradients: Packed) -> None:
+    def backward(self, gradients: FlatParameters) -> None:
         out, d = self.out
         kernels.activate_backward(out.array, self._boost, d.array, self._d_shift)
         kernels.store(self._d_shift, gradients[self._bias].array)

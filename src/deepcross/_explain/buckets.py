@@ -12,7 +12,7 @@ from deepcross._features.fields import Field
 from deepcross._features.rows import IDS, NUMBERS
 from deepcross._features.vocabulary import FIRST_ID, MISSING_ID
 
-MOST_VALUES, RANGES = 24, 5
+MAX_VALUES, RANGES = 24, 5
 
 
 class Buckets(NamedTuple):
@@ -32,7 +32,7 @@ def buckets_of(sample: Sample, column: str) -> Buckets:
     ids = sample.rows[IDS(field.name)]
     keys = list_keys(ids) if field.role is Role.multi else ids.to_numpy()
     _, firsts, groups, counts = np.unique(keys, True, True, True)
-    common = np.argsort(-counts, kind="stable")[:MOST_VALUES]
+    common = np.argsort(-counts, kind="stable")[:MAX_VALUES]
     numbers = np.full(len(counts), len(common))
     numbers[common] = np.arange(len(common))
     return Buckets(numbers[groups], [*(_name(field, ids[i].as_py()) for i in firsts[common]), None])

@@ -21,11 +21,11 @@ from deepcross._explain.buckets import Buckets, buckets_of
 from deepcross._explain.sample import Sample
 from deepcross._metrics.intervals import rate_interval
 
-MOST_COLUMNS = 50  # Only the most important columns are paired.
+MAX_COLUMNS = 50  # Only the most important columns are paired.
 SCREENING_WORK = 250_000  # Rows times pairs, in the first look at every pair.
 CLOSE_PAIRS, CLOSE_ROWS = 15, 8192
-LEAST_STRENGTH, LEAST_UNTESTED_STRENGTH, LEAST_EVIDENCE = 0.05, 0.15, 3.3
-LEAST_ROWS, MOST_VALUE_PAIRS = 30, 5
+MIN_STRENGTH, MIN_UNTESTED_STRENGTH, MIN_EVIDENCE = 0.05, 0.15, 3.3
+MIN_ROWS, MAX_VALUE_PAIRS = 30, 5
 
 Pair = tuple[int, int]
 
@@ -78,7 +78,7 @@ class Trial(NamedTuple):
     def least_strength(self) -> float:
         """About the weakest cross that these rows can bear out."""
         p = self.probabilities
-        return LEAST_EVIDENCE / math.sqrt(max(float(p @ (1 - p)), 1e-12))
+        return MIN_EVIDENCE / math.sqrt(max(float(p @ (1 - p)), 1e-12))
 
 
 class Swaps:
@@ -140,10 +140,10 @@ def find_crosses(
     tried = measure(leaders, trial.rows) if trial and len(logits) > CLOSE_ROWS else close
     for (a, b), pure in close.items():
         cross, evidence = in_brief((a, b), pure), None
-        found = cross.strength >= LEAST_UNTESTED_STRENGTH
+        found = cross.strength >= MIN_UNTESTED_STRENGTH
         if trial:
             evidence = trial.evidence(tried[a, b])
-            found = cross.strength >= LEAST_STRENGTH and evidence >= LEAST_EVIDENCE
+            found = cross.strength >= MIN_STRENGTH and evidence >= MIN_EVIDENCE
         value_pairs = _value_pairs(pure.mean(axis=0), buckets[a], buckets[b], sample.labels)
         crosses[a, b] = Cross(cross.features, cross.strength, found, evidence, value_pairs)
     return sorted(crosses.values(), key=lambda cross: -cross.strength)
@@ -168,7 +168,7 @@ def _value_pairs(
     counts = np.bincount(cells[: len(effects)])
     means = np.bincount(cells[: len(effects)], effects) / np.maximum(counts, 1)
     weights = np.abs(means) * np.sqrt(counts)
-    is_clear = (counts >= LEAST_ROWS) & (weights > 3 * effects.std())
+    is_clear = (counts >= MIN_ROWS) & (weights > 3 * effects.std())
     found = []
     for cell in sorted(np.flatnonzero(is_clear), key=lambda cell: -weights[cell]):
         one, other = left.names[cell // len(right.names)], right.names[cell % len(right.names)]
@@ -179,4 +179,4 @@ def _value_pairs(
             rate = float(labels[cells == cell].mean())
             interval = rate_interval(rate, rows)
         found.append(ValuePair((one, other), math.exp(means[cell]), rows, rate, interval))
-    return tuple(found[:MOST_VALUE_PAIRS])
+    return tuple(found[:MAX_VALUE_PAIRS])

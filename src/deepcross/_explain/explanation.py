@@ -16,7 +16,7 @@ from deepcross._explain import crosses, report
 from deepcross._explain.blocks import block_norms
 from deepcross._explain.contributions import contributions
 from deepcross._explain.sample import Sample
-from deepcross._files import whole
+from deepcross._files import atomic_write
 from deepcross._model.model import Model
 from deepcross._progress import progress
 
@@ -39,14 +39,14 @@ class Explanation:
     ) -> None:
         self._sample = sample = Sample.draw(model, batches)
         self._encode, self._logits = encode, model.logits(sample.rows)
-        is_fresh &= not holds_marked(model.encoder, sample.rows, model.experience.marks)
+        is_fresh &= not holds_marked(model.encoder, sample.rows, model.metadata.marks)
         trial = None
         if is_fresh and sample.labels is not None:
             trial = crosses.Trial.choose(self._logits, sample.labels)
         with progress("Explaining") as advance:
             watched = dataclasses.replace(sample, on_scored=advance)
             self.importance = crosses.importance(watched, self._logits)
-            paired = list(self.importance)[: crosses.MOST_COLUMNS]
+            paired = list(self.importance)[: crosses.MAX_COLUMNS]
             found = crosses.find_crosses(watched, self._logits, paired, trial)
         self.crosses: list[dict[str, Any]] = [dataclasses.asdict(cross) for cross in found]
         self.block_norms = _by_name(block_norms(model), model.features)
@@ -75,7 +75,7 @@ class Explanation:
             raise DeepcrossError("row takes one item of contributions(X), such as its first.")
         found = self.to_dict() | {"caveats": self._caveats}
         page = report.render(found, self._sample, self._logits, row)
-        with whole(Path(path)) as draft:
+        with atomic_write(Path(path)) as draft:
             draft.write_text(page, "utf-8")
 
 
@@ -104,13 +104,13 @@ def _caveats(sample: Sample, is_fresh: bool, trial: crosses.Trial | None) -> lis
         )
     elif not trial:
         caveats.append("These rows have no labels, so no cross could be tested against clicks.")
-    elif trial.least_strength > crosses.LEAST_UNTESTED_STRENGTH:
+    elif trial.least_strength > crosses.MIN_UNTESTED_STRENGTH:
         caveats.append(
             "There are too few rows or clicks here to bear out a cross weaker than about "
             f"{min(trial.least_strength, 10):.2f}. More rows may show more."
         )
-    if len(sample.columns) > crosses.MOST_COLUMNS:
-        caveats.append(f"Only the {crosses.MOST_COLUMNS} most important columns were paired.")
+    if len(sample.columns) > crosses.MAX_COLUMNS:
+        caveats.append(f"Only the {crosses.MAX_COLUMNS} most important columns were paired.")
     return caveats
 
 

@@ -5,10 +5,10 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from deepcross._checks.drift import OddValues
+from deepcross._checks.drift import DriftMonitor
 from deepcross._explain import charts
 from deepcross._explain.sample import Sample
-from deepcross._metrics import Tally
+from deepcross._metrics import MetricAccumulator
 
 MAP_COLUMNS, BARS, TOP_CROSSES, GROUPS = 24, 20, 10, 10
 
@@ -30,7 +30,7 @@ def render(
     names = [name for name in found["importance"] if name in shown]
     strengths = {frozenset(cross["features"]): cross["strength"] for cross in crosses}
     epochs, losses = zip(*((check.epoch, check.log_loss) for check in model.history), strict=True)
-    odd = OddValues(model.encoder)
+    odd = DriftMonitor(model.encoder)
     odd.add(sample.rows)
     return environment.get_template("report.html").render(
         found,
@@ -57,14 +57,14 @@ def shortened(text: str, length: int) -> str:
 
 
 def _fit(probabilities: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
-    tally = Tally()
+    tally = MetricAccumulator()
     tally.add(labels, probabilities)
     groups = np.array_split(np.argsort(-probabilities), min(GROUPS, len(labels)))
     predicted, observed = ([float(x[g].mean()) for g in groups] for x in (probabilities, labels))
     rows = np.cumsum([len(group) for group in groups])
     lift = np.cumsum([labels[g].sum() for g in groups]) / rows / max(float(labels.mean()), 1e-12)
     return {
-        "figures": tally.figures(),
+        "figures": tally.compute(),
         "calibration": charts.plot(predicted, observed, square=True),
         "lift": charts.plot((100 * rows / rows[-1]).tolist(), lift.tolist()),
     }

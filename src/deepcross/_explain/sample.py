@@ -10,7 +10,7 @@ import pyarrow as pa
 from deepcross._features.rows import IDS, LABEL, NUMBERS
 from deepcross._model.model import Model
 
-MOST_ROWS = 100_000
+MAX_ROWS = 100_000
 CHUNK_CELLS = 2**24  # Network inputs that are in memory together.
 
 
@@ -30,7 +30,7 @@ class Sample:
         for batch in batches:
             total += len(batch)
             ranks = np.append(ranks, rng.random(len(batch)))
-            order = np.argsort(ranks)[:MOST_ROWS]
+            order = np.argsort(ranks)[:MAX_ROWS]
             kept, ranks = [pa.concat_batches([*kept, batch]).take(order)], ranks[order]
         return cls(model, kept[0], total)
 

@@ -18,13 +18,13 @@ from deepcross._export.check import check
 from deepcross._export.graph import Graph
 from deepcross._export.inputs import EncoderGraph
 from deepcross._export.quantize import quantize
-from deepcross._files import whole
+from deepcross._files import atomic_write
 from deepcross._model.model import Model
 from deepcross._runtime import METADATA_KEY, SEAL_BYTES, Input
 
 PROBABILITY, STATES = "probability", "states"
-MOST_BYTES = 2**31 - 2**24  # Protobuf's limit, less some room for names.
-LEAST_EXTERNAL_BYTES = 4096
+MAX_BYTES = 2**31 - 2**24  # Protobuf's limit, less some room for names.
+MIN_EXTERNAL_BYTES = 4096
 
 
 def export(model: Model, path: Path, *, int8: bool = False) -> float:
@@ -40,7 +40,7 @@ def export(model: Model, path: Path, *, int8: bool = False) -> float:
     data_name = _add_constants(proto, graph.constants, path)
     described = {"inputs": [entry._asdict() for entry in inputs], "data": data_name}
     onnx.helper.set_model_props(proto, {METADATA_KEY: json.dumps(described)})
-    with whole(path) as draft:
+    with atomic_write(path) as draft:
         _write_sealed(proto, draft)
         difference = check(stored, draft)
     for other in path.parent.iterdir():
@@ -101,14 +101,14 @@ def _add_constants(proto: onnx.ModelProto, constants: dict[str, np.ndarray], pat
     large = {
         name: np.ascontiguousarray(array)
         for name, array in constants.items()
-        if array.nbytes >= LEAST_EXTERNAL_BYTES and array.dtype != object
+        if array.nbytes >= MIN_EXTERNAL_BYTES and array.dtype != object
     }
-    if sum(node.ByteSize() for node in proto.graph.node) > MOST_BYTES:
+    if sum(node.ByteSize() for node in proto.graph.node) > MAX_BYTES:
         raise DeepcrossError(
             "the vocabularies and statistics pass the 2 GB that an ONNX graph can hold.\n"
             "Train with a lower max_values."
         )
-    if proto.ByteSize() + sum(array.nbytes for array in constants.values()) <= MOST_BYTES:
+    if proto.ByteSize() + sum(array.nbytes for array in constants.values()) <= MAX_BYTES:
         large = {}
     inside = (
         numpy_helper.from_array(a, name) for name, a in constants.items() if name not in large
@@ -121,7 +121,7 @@ def _add_constants(proto: onnx.ModelProto, constants: dict[str, np.ndarray], pat
         digest.update(array.data)
         digest.update(_padding(array))
     data_name = f"{path.name}.{digest.hexdigest()[:16]}.data"
-    with whole(path.with_name(data_name)) as draft, draft.open("wb") as file:
+    with atomic_write(path.with_name(data_name)) as draft, draft.open("wb") as file:
         for name, array in large.items():
             kind = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
             tensor = proto.graph.initializer.add(name=name, dims=array.shape, data_type=kind)

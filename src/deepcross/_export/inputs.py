@@ -44,7 +44,7 @@ class EncoderGraph:
     def network_input(self, table: np.ndarray, steps: np.ndarray | None) -> Value:
         """One member's input. With `steps`, one for each embedding input, the table is int8."""
         fields, starts, graph = self._encoder.fields, self._encoder.starts, self._graph
-        tables = np.split(table, np.cumsum([field.line_count for field in fields]))
+        tables = np.split(table, np.cumsum([field.num_embeddings for field in fields]))
 
         def embed(numbers: list[int], rows: Value) -> Value:
             own = np.concatenate([tables[i][:, : fields[i].size] for i in numbers])
@@ -101,7 +101,9 @@ class EncoderGraph:
         lines = graph.op("Gather", all_lines, places)
         for size in dict.fromkeys(field.size for field in fields):
             numbers = [i for i, field in enumerate(fields) if field.size == size]
-            firsts = np.cumsum([0, *(fields[i].line_count for i in numbers[:-1])], dtype=np.int32)
+            firsts = np.cumsum(
+                [0, *(fields[i].num_embeddings for i in numbers[:-1])], dtype=np.int32
+            )
             self._groups.append((numbers, lines.columns(numbers) + firsts))
         if self._encoder.statistics:
             codes = np.concatenate([field.vocabulary.codes for field in fields])

@@ -23,7 +23,7 @@ from deepcross._features.rows import (
     weights_of,
 )
 from deepcross._features.sources import Source
-from deepcross._features.target_stats import Statistic
+from deepcross._features.target_stats import TargetStatistic
 from deepcross._features.vocabulary import Vocabulary
 from deepcross._threads import Threads
 
@@ -43,7 +43,7 @@ class Encoder:
 
     fields: list[Field]  # Lists come last.
     scales: list[NumberScale]
-    statistics: list[Statistic]
+    statistics: list[TargetStatistic]
 
     @property
     def starts(self) -> np.ndarray:
@@ -66,7 +66,7 @@ class Encoder:
     def table_shape(self) -> tuple[int, int]:
         """Rows and columns of the fused table. A narrow field leaves its last columns unused."""
         widest = max((field.size for field in self.fields), default=1)
-        return sum(field.line_count for field in self.fields), widest
+        return sum(field.num_embeddings for field in self.fields), widest
 
     @property
     def sources(self) -> list[Source]:
@@ -151,7 +151,7 @@ class Encoder:
                 tokens.append(field.lines.take(ids.flatten().to_numpy()) + first_row)
             else:
                 rows[i] = field.lines.take(ids.to_numpy()) + first_row
-            first_row += field.line_count
+            first_row += field.num_embeddings
         return np.ascontiguousarray(rows.T), np.concatenate(tokens), bounds
 
 

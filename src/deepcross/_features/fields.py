@@ -52,7 +52,7 @@ class Field:
         return self.source.role
 
     @functools.cached_property
-    def line_count(self) -> int:
+    def num_embeddings(self) -> int:
         return int(self.lines.max()) + 1
 
 

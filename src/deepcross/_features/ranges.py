@@ -14,9 +14,9 @@ from deepcross._features.vocabulary import (
     range_of,
 )
 
-MOST_COMMON, COMMON_COUNT = 1000, 10
-MOST_RANGES, RANGE_ROWS = 8, 200
-LEAST_SHARE = 0.75  # Of the rows. Beside many common values, ranges add more noise than they tell.
+MAX_COMMON, COMMON_COUNT = 1000, 10
+MAX_RANGES, RANGE_ROWS = 8, 200
+MIN_SHARE = 0.75  # Of the rows. Beside many common values, ranges add more noise than they tell.
 SAMPLE_ROWS = 2**15
 
 
@@ -26,7 +26,7 @@ class NumberBuilder(VocabularyBuilder):
     def __init__(self, known: Vocabulary, limit: int) -> None:
         first = known.first_range_id
         common = Vocabulary(known.values[: first - FIRST_ID], known.counts[:first])
-        super().__init__(common, min(MOST_COMMON, limit), COMMON_COUNT)
+        super().__init__(common, min(MAX_COMMON, limit), COMMON_COUNT)
         self._lows, self._range_counts = known.lows, known.counts[first:]
         self._sample, self._stride, self._seen = np.empty(0), 1, 0
 
@@ -52,8 +52,8 @@ class NumberBuilder(VocabularyBuilder):
 
     def _cut(self, ordered: np.ndarray) -> np.ndarray:
         """The lowest value of each range. They hold about equal shares of the rows."""
-        if len(ordered) < LEAST_SHARE * np.count_nonzero(~np.isnan(self._sample)):
+        if len(ordered) < MIN_SHARE * np.count_nonzero(~np.isnan(self._sample)):
             return np.empty(0)
-        count = min(MOST_RANGES, self._stride * len(ordered) // RANGE_ROWS)
+        count = min(MAX_RANGES, self._stride * len(ordered) // RANGE_ROWS)
         lows = np.unique(ordered[np.arange(count) * len(ordered) // max(count, 1)])
         return lows if len(lows) > 1 else np.empty(0)

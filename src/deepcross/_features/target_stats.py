@@ -15,7 +15,7 @@ WIDTH = 2
 
 
 @dataclass
-class Statistic:
+class TargetStatistic:
     """Clicks and rows for each combination of some columns' values.
 
     It gives two inputs: the smoothed rate's logit less the base rate's, and the log of the rows.

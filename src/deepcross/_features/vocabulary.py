@@ -10,7 +10,7 @@ import pyarrow as pa
 from deepcross._features.keys import MISSING, Counter, KeyIndex, number_keys, scrambled, text_keys
 
 UNKNOWN_ID, MISSING_ID, FIRST_ID = 0, 1, 2
-LEAST_COUNT = 1e-30  # Fading stops here, since a count of 0 means a value never seen.
+MIN_COUNT = 1e-30  # Fading stops here, since a count of 0 means a value never seen.
 
 
 def keys_of(values: pa.Array) -> np.ndarray:
@@ -83,7 +83,7 @@ class Vocabulary:
 
     def faded(self, share: float) -> Self:
         faded = copy.copy(self)
-        faded.counts = np.where(self.counts, np.maximum(self.counts * share, LEAST_COUNT), 0)
+        faded.counts = np.where(self.counts, np.maximum(self.counts * share, MIN_COUNT), 0)
         return faded
 
 

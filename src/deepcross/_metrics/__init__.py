@@ -1,6 +1,6 @@
 """Scores to figures, and logits to calibrated probabilities. Needs only NumPy."""
 
-from .accumulator import Figures, Tally
+from .accumulator import MetricAccumulator, Metrics
 from .calibration import Calibration
 
-__all__ = ["Calibration", "Figures", "Tally"]
+__all__ = ["Calibration", "MetricAccumulator", "Metrics"]

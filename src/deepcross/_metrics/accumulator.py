@@ -10,11 +10,11 @@ from .ranking import Ranking
 from .rows import Floats, checked_rows, require
 
 # As in scikit-learn: a certain and wrong score costs 36 nats, not infinity.
-_LEAST_PROBABILITY = np.finfo(np.float64).eps
+_MIN_PROBABILITY = np.finfo(np.float64).eps
 
 
 @dataclass(frozen=True)
-class Figures:
+class Metrics:
     """How well probabilities fit labels.
 
     ``normalized_entropy`` is the log loss over that of always predicting the rows' own click rate.
@@ -29,8 +29,8 @@ class Figures:
     calibration: float | None
 
 
-class Tally:
-    """Gathers `Figures` from any number of rows in bounded memory.
+class MetricAccumulator:
+    """Gathers `Metrics` from any number of rows in bounded memory.
 
     AUC is exact, ties included, up to `capacity` distinct probabilities. Past 2**20, neighbours are
     rounded together and count as ties. On 5 to 20 million rows with normally distributed logits,
@@ -39,10 +39,10 @@ class Tally:
 
     How the rows are cut into batches changes only the last digits of floating-point sums.
 
-    >>> tally = Tally()
+    >>> tally = MetricAccumulator()
     >>> tally.add([0, 1], [0.1, 0.3])
     >>> tally.add([0, 1], [0.4, 0.8])
-    >>> tally.figures().auc
+    >>> tally.compute().auc
     0.75
     """
 
@@ -70,13 +70,13 @@ class Tally:
     def weight(self) -> float:
         return self._clicks + self._skips
 
-    def figures(self) -> Figures:
+    def compute(self) -> Metrics:
         """Give the figures of the rows so far. More rows may be added afterwards."""
         clicks, skips = self._clicks, self._skips
         if clicks + skips == 0:
             raise ValueError(f"figures need a row with weight, and {self._rows} rows have none")
         both_classes = clicks > 0 and skips > 0
-        return Figures(
+        return Metrics(
             rows=self._rows,
             auc=self._ranking.auc() if both_classes else None,
             log_loss=self._loss / (clicks + skips),
@@ -86,7 +86,7 @@ class Tally:
 
 
 def log_losses(labels: Floats, probabilities: Floats) -> Floats:
-    p = probabilities.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+    p = probabilities.clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY)
     losses: Floats = -(labels * np.log(p) + (1 - labels) * np.log1p(-p))
     return losses
 

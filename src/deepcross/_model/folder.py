@@ -9,7 +9,7 @@ from typing import Any
 import safetensors
 
 from deepcross._errors import DeepcrossError
-from deepcross._files import DRAFTS, remove_drafts, whole
+from deepcross._files import DRAFTS, atomic_write, remove_drafts
 from deepcross._model import serialization
 from deepcross._model.model import Model
 from deepcross._model.serialization import FORMAT, VERSION, SerializedModel
@@ -47,7 +47,7 @@ def save(model: Model, folder: Path) -> None:
     if folder.is_dir():
         _write(model, folder)
     else:
-        with whole(folder.resolve()) as draft:
+        with atomic_write(folder.resolve()) as draft:
             _write(model, draft)
     remove_drafts(folder.resolve())
 
@@ -83,7 +83,7 @@ def _write(model: Model, folder: Path) -> None:
         *zip(files.values(), contents.values(), strict=True),
         (MANIFEST, text.encode()),
     ]:
-        with whole(folder / name) as draft:
+        with atomic_write(folder / name) as draft:
             draft.write_bytes(data)
     for path in folder.iterdir():
         if path.match(DRAFTS) or (

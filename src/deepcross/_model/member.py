@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from deepcross._engine.flat_parameters import Packed
+from deepcross._engine.flat_parameters import FlatParameters
 from deepcross._engine.fused import FusedNetwork, can_fuse
 from deepcross._engine.gather import gather
 from deepcross._engine.matmul import torch_threads
@@ -45,7 +45,7 @@ class Member(nn.Module):
 
     def logits(self, inputs: Inputs, part: slice, dtype: torch.dtype) -> np.ndarray:
         if can_fuse(self.network):
-            weights = Packed.copy_of(self.network, dtype)
+            weights = FlatParameters.copy_of(self.network, dtype)
             fused = FusedNetwork(self.network, (SCORING_ROWS, self.width), weights)
             x0, forward = fused.x0.value.array, fused.forward
         else:

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from deepcross._checks.drift import OddValues
+from deepcross._checks.drift import DriftMonitor
 from deepcross._data import Batch, Column, Label, Log
-from deepcross._dataset.metadata import Experience
+from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._features.encoder import Encoder
 from deepcross._features.rows import LABEL
-from deepcross._metrics import Calibration, Figures
+from deepcross._metrics import Calibration, Metrics
 from deepcross._model.member import Member, mean_logits
 from deepcross._progress import progress
 from deepcross._settings import Settings
@@ -22,7 +22,7 @@ logger = logging.getLogger("deepcross")
 
 
 @dataclass(frozen=True)
-class Check:
+class ValidationResult:
     """The validation figures at one point in training."""
 
     epoch: float
@@ -38,10 +38,10 @@ class Model:
     encoder: Encoder
     members: list[Member]
     calibration: Calibration
-    validation: Figures
-    history: list[Check]
+    validation: Metrics
+    history: list[ValidationResult]
     classes: tuple[object, ...]  # What the estimator calls a non-click and a click.
-    experience: Experience
+    metadata: TrainingMetadata
 
     @property
     def features(self) -> list[str]:
@@ -53,7 +53,7 @@ class Model:
         self, log: Log, also: Sequence[str] = (), *, labelled: bool = False
     ) -> Iterator[tuple[Batch, pa.RecordBatch]]:
         """Each batch of a log, which holds `also` too, with its encoded rows."""
-        threads, odd = Threads(), OddValues(self.encoder)
+        threads, odd = Threads(), DriftMonitor(self.encoder)
         columns = [*self.features, *also, *[self.label.name] * labelled]
         with progress("Scoring") as advance:
             for batch in log.batches(list(dict.fromkeys(columns)), labelled=labelled):
@@ -66,7 +66,7 @@ class Model:
         unknown = {column: share["unknown"] for column, share in odd.shares().items()}
         if shares := [f"{column} {100 * x:.3g}%" for column, x in unknown.items() if x]:
             logger.info(f"rows with a value that training never saw: {', '.join(shares)}")
-        for warning in odd.rises(self.experience.usual):
+        for warning in odd.rises(self.metadata.usual):
             logger.warning(warning)
 
     def logits(self, rows: pa.RecordBatch) -> np.ndarray:

@@ -12,17 +12,17 @@ import torch
 from torch import nn
 
 from deepcross._data import Column, Label, Role
-from deepcross._dataset.metadata import Experience
+from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._features.encoder import Encoder
 from deepcross._features.fields import Field
 from deepcross._features.keys import KeyIndex
 from deepcross._features.numbers import NumberScale
 from deepcross._features.sources import Source
-from deepcross._features.target_stats import Statistic
+from deepcross._features.target_stats import TargetStatistic
 from deepcross._features.vocabulary import FIRST_ID, Vocabulary
-from deepcross._metrics import Calibration, Figures
+from deepcross._metrics import Calibration, Metrics
 from deepcross._model.member import Member
-from deepcross._model.model import Check, Model
+from deepcross._model.model import Model, ValidationResult
 from deepcross._settings import Settings
 
 FORMAT, VERSION = "deepcross", 1
@@ -61,7 +61,7 @@ def serialize(model: Model) -> SerializedModel:
         "calibration": dataclasses.asdict(model.calibration),
         "validation": dataclasses.asdict(model.validation),
         "history": [dataclasses.asdict(check) for check in model.history],
-        "experience": dataclasses.asdict(model.experience),
+        "experience": dataclasses.asdict(model.metadata),
     }
     return SerializedModel(json.loads(json.dumps(manifest)), contents)
 
@@ -80,7 +80,7 @@ def _value_column(source: Source) -> str:
     return "text" if source.is_text else "number"
 
 
-def _statistic_table(statistic: Statistic) -> pa.Table:
+def _statistic_table(statistic: TargetStatistic) -> pa.Table:
     """One row to an id. The first, whose key means nothing, holds the whole log's totals."""
     clicks, rows = statistic.totals.T
     return pa.table({"key": np.append(0, statistic.index.keys), "clicks": clicks, "rows": rows})
@@ -105,7 +105,9 @@ def deserialize(serialized: SerializedModel) -> Model:
     for entry, table in _parts(manifest["statistics"], contents["statistics"]):
         totals = np.column_stack([table["clicks"], table["rows"]])
         index = KeyIndex(np.array(table["key"])[1:])
-        statistics.append(Statistic(tuple(entry["columns"]), index, totals, entry["nominal_rows"]))
+        statistics.append(
+            TargetStatistic(tuple(entry["columns"]), index, totals, entry["nominal_rows"])
+        )
     scales = [
         NumberScale(**entry | {"edges": tuple(entry["edges"])}) for entry in manifest["numbers"]
     ]
@@ -122,10 +124,12 @@ def deserialize(serialized: SerializedModel) -> Model:
         encoder=encoder,
         members=members,
         calibration=Calibration(**manifest["calibration"]),
-        validation=Figures(**manifest["validation"]),
-        history=[Check(**entry) for entry in manifest["history"]],
+        validation=Metrics(**manifest["validation"]),
+        history=[ValidationResult(**entry) for entry in manifest["history"]],
         classes=tuple(manifest["classes"]),
-        experience=Experience(**(seen := manifest["experience"]) | {"files": tuple(seen["files"])}),
+        metadata=TrainingMetadata(
+            **(seen := manifest["experience"]) | {"files": tuple(seen["files"])}
+        ),
     )
 
 

@@ -24,8 +24,8 @@ from starlette.routing import Route
 from deepcross._errors import DeepcrossError
 from deepcross._runtime import Scorer
 from deepcross._serve import body, json_routes, memory, protocol
-from deepcross._serve.body import Refusal
-from deepcross._serve.metrics import Metrics
+from deepcross._serve.body import RequestError
+from deepcross._serve.metrics import ServerMetrics
 from deepcross._serve.watch import Watched, repeating
 
 MAX_WAITING_REQUESTS, MAX_WAITING_BYTES = 256, 64 << 20
@@ -54,7 +54,7 @@ class Service:
         self._options, self._watched = options, Watched(options.path)
         memory.keep_large_blocks_apart()
         self._scorer, self._loaded_at = Scorer(options.path, options.threads), time.monotonic()
-        self._metrics = Metrics(options.shared_folder)
+        self._metrics = ServerMetrics(options.shared_folder)
         self._pool = ThreadPoolExecutor(1)
         self._waiting_requests = self._waiting_bytes = 0
 
@@ -68,9 +68,7 @@ class Service:
             self._get("/v2", lambda _: about | {"extensions": ["binary_tensor_data"]}),
             self._get("/v2/health/live", lambda _: {"live": True}, is_open=True),
             self._get("/v2/health/ready", lambda _: {"ready": True}, is_open=True),
-            self._get(
-                "/openapi.json", partial(json_routes.openapi, name=name, has_token=has_token)
-            ),
+            self._get("/openapi.json", describe),
             self._route("GET", "/metrics", self._scrape),
         ]
         for model in ("/v2/models/{name}", "/v2/models/{name}/versions/{version}"):
@@ -111,7 +109,7 @@ class Service:
             try:
                 self._admit(request, is_open)
                 response = await handle(request)
-            except Refusal as refusal:
+            except RequestError as refusal:
                 response = _error(str(refusal), refusal.status)
             self._metrics.count("requests", path, str(response.status_code))
             if method == "POST":
@@ -124,10 +122,10 @@ class Service:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         is_right = hmac.compare_digest(given.encode("latin-1"), self._options.token.encode())
         if self._options.token and not is_open and not (scheme.lower() == "bearer" and is_right):
-            raise Refusal("send the token as: Authorization: Bearer TOKEN", 401)
+            raise RequestError("send the token as: Authorization: Bearer TOKEN", 401)
         for key, served in (("name", self._options.name), ("version", self._scorer.version)):
             if request.path_params.get(key, served) != served:
-                raise Refusal(f'the model\'s {key} is "{served}".', 404)
+                raise RequestError(f'the model\'s {key} is "{served}".', 404)
 
     def _get(self, path: str, reply: Callable[[Scorer], object], *, is_open: bool = False) -> Route:
         async def handle(_: Request) -> Response:
@@ -164,14 +162,16 @@ class Service:
                     self._check_load()
             yield bytes(data)
         except (TimeoutError, ClientDisconnect):
-            raise Refusal(f"the body did not arrive within {BODY_SECONDS} seconds.", 408) from None
+            raise RequestError(
+                f"the body did not arrive within {BODY_SECONDS} seconds.", 408
+            ) from None
         finally:
             self._waiting_requests -= 1
             self._waiting_bytes -= len(data)
 
     def _check_load(self) -> None:
         if self._waiting_requests > MAX_WAITING_REQUESTS or self._waiting_bytes > MAX_WAITING_BYTES:
-            raise Refusal("the server is overloaded. Try again shortly.", 503)
+            raise RequestError("the server is overloaded. Try again shortly.", 503)
 
     def _score(
         self, scorer: Scorer, feed: Mapping[str, np.ndarray]

@@ -11,7 +11,7 @@ MAX_ROWS = 10_000
 _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=float).decode
 
 
-class Refusal(Exception):
+class RequestError(Exception):
     """A request that gets an error in place of scores."""
 
     def __init__(self, message: str, status: int = 400) -> None:
@@ -21,27 +21,29 @@ class Refusal(Exception):
 
 def check_size(size: int) -> None:
     if size > MAX_BODY_BYTES:
-        raise Refusal(f"the body passes the limit of {MAX_BODY_BYTES:,} bytes. Send less.", 413)
+        raise RequestError(
+            f"the body passes the limit of {MAX_BODY_BYTES:,} bytes. Send less.", 413
+        )
 
 
 def check_rows(rows: int) -> None:
     if rows > MAX_ROWS:
-        raise Refusal(f"the request has {rows:,} rows, and the limit is {MAX_ROWS:,}.", 413)
+        raise RequestError(f"the request has {rows:,} rows, and the limit is {MAX_ROWS:,}.", 413)
 
 
 def inflate(body: bytes, encoding: str) -> bytes:
     if encoding in ("", "identity"):
         return body
     if encoding not in ("gzip", "deflate"):
-        raise Refusal("Content-Encoding must be gzip or deflate.", 415)
+        raise RequestError("Content-Encoding must be gzip or deflate.", 415)
     stream = zlib.decompressobj(32 + zlib.MAX_WBITS)  # Either kind of header.
     try:
         data = stream.decompress(body, MAX_BODY_BYTES + 1)
     except zlib.error as error:
-        raise Refusal(f"the body is not {encoding} data ({error}).") from None
+        raise RequestError(f"the body is not {encoding} data ({error}).") from None
     check_size(len(data))
     if not stream.eof:
-        raise Refusal(f"the {encoding} data is cut short.")
+        raise RequestError(f"the {encoding} data is cut short.")
     return data
 
 
@@ -49,21 +51,23 @@ def parse_object(data: bytes) -> dict[str, Any]:
     try:
         parsed = _decode(data.decode("utf-8-sig"))
     except ValueError as error:
-        raise Refusal(f"the body is not UTF-8 JSON: {error}") from None
+        raise RequestError(f"the body is not UTF-8 JSON: {error}") from None
     except RecursionError:
-        raise Refusal("the body is nested too deeply. A value is at most a flat list.") from None
+        raise RequestError(
+            "the body is nested too deeply. A value is at most a flat list."
+        ) from None
     if not isinstance(parsed, dict):
-        raise Refusal("the body must be a JSON object.")
+        raise RequestError("the body must be a JSON object.")
     return parsed
 
 
 def objects(value: object, name: str) -> list[dict[str, Any]]:
     if not isinstance(value, list) or not set(map(type, value)) <= {dict}:
-        raise Refusal(f'"{name}" must be a list of objects.')
+        raise RequestError(f'"{name}" must be a list of objects.')
     return value
 
 
 def whole_number(value: object, name: str) -> int:
     if not (isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 19):
-        raise Refusal(f"{name} must be a whole number of at least 0.")
+        raise RequestError(f"{name} must be a whole number of at least 0.")
     return int(value)

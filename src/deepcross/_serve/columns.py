@@ -12,7 +12,7 @@ from deepcross._data.values.numbers import to_numbers
 from deepcross._data.values.objects import from_objects
 from deepcross._data.values.times import to_times
 from deepcross._runtime import Input
-from deepcross._serve.body import Refusal
+from deepcross._serve.body import RequestError
 
 
 def to_input(entry: Input, values: list[Any], place: str = "row {}") -> np.ndarray:
@@ -20,7 +20,7 @@ def to_input(entry: Input, values: list[Any], place: str = "row {}") -> np.ndarr
         return _convert(entry, values)
     except BadCell as error:
         cause = str(error).partition("\n")[0]  # The remedy is about flags.
-        raise Refusal(f'column "{entry.column}", {place.format(error.row)}: {cause}') from None
+        raise RequestError(f'column "{entry.column}", {place.format(error.row)}: {cause}') from None
 
 
 def _convert(entry: Input, values: list[Any]) -> np.ndarray:

@@ -9,7 +9,7 @@ from deepcross._runtime import Scorer
 from deepcross._serve.body import (
     MAX_BODY_BYTES,
     MAX_ROWS,
-    Refusal,
+    RequestError,
     check_rows,
     objects,
     whole_number,
@@ -28,12 +28,12 @@ def predict(request: Json, scorer: Scorer, score: Score) -> Json:
 def rank(request: Json, scorer: Scorer, score: Score) -> Json:
     context = request.get("context", {})
     if not isinstance(context, dict):
-        raise Refusal('"context" must be an object.')
+        raise RequestError('"context" must be an object.')
     top = None if request.get("top") is None else whole_number(request["top"], '"top"')
     candidates = objects(request.get("candidates"), "candidates")
     keys = set().union(*candidates)
     if keys and keys.isdisjoint(entry.column for entry in scorer.inputs):
-        raise Refusal(
+        raise RequestError(
             f'no key of the candidates, such as "{min(keys):.80}", is a column of the model, so '
             "all would score the same. /openapi.json lists the columns."
         )
@@ -57,13 +57,13 @@ def _feed(scorer: Scorer, rows: list[Json], context: Json) -> dict[str, np.ndarr
             shared = context.get(column)
             feed[entry.name] = to_input(entry, [row.get(column, shared) for row in rows])
         if entry.name not in feed:
-            raise Refusal(f'column "{column}" is absent. Send null for a missing value.')
+            raise RequestError(f'column "{column}" is absent. Send null for a missing value.')
     return feed
 
 
 def _repeated(column: str, one: np.ndarray, rows: int) -> np.ndarray:
     if isinstance(one[0], str) and len(one[0]) * rows > MAX_BODY_BYTES:
-        raise Refusal(
+        raise RequestError(
             f'column "{column}": repeated for each candidate, the context\'s value passes the '
             f"limit of {MAX_BODY_BYTES:,} characters. Send fewer candidates.",
             413,

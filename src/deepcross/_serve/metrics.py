@@ -36,7 +36,7 @@ _COUNTERS = {
 _HISTOGRAMS = {"request_seconds": "Time to answer a scoring request.", "score": "Probabilities."}
 
 
-class Metrics:
+class ServerMetrics:
     def __init__(self, folder: Path) -> None:
         self._path = folder / f"metrics-{os.getpid()}.json"
         self._counts: Counter[tuple[str, ...]] = Counter({("rows",): 0})

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from deepcross._runtime import Scorer
-from deepcross._serve.body import Refusal, check_rows, objects, parse_object, whole_number
+from deepcross._serve.body import RequestError, check_rows, objects, parse_object, whole_number
 from deepcross._serve.columns import to_input
 from deepcross._serve.json_routes import Json, Score
 
@@ -66,7 +66,7 @@ def _wanted_outputs(request: Json, scorer: Scorer) -> list[tuple[str, bool]]:
     is_binary = _parameters(request).get("binary_data_output", False)
     asked = objects(request.get("outputs") or [{"name": n} for n in scorer.outputs], "outputs")
     if any(output.get("name") not in scorer.outputs for output in asked):
-        raise Refusal(f"the outputs are {' and '.join(scorer.outputs)}.")
+        raise RequestError(f"the outputs are {' and '.join(scorer.outputs)}.")
     return list(
         {o["name"]: bool(_parameters(o).get("binary_data", is_binary)) for o in asked}.items()
     )
@@ -79,23 +79,23 @@ def _feed(request: Json, binary: io.BytesIO, scorer: Scorer) -> dict[str, np.nda
         size = _parameters(tensor).get("binary_data_size")
         data = None if size is None else binary.read(whole_number(size, "binary_data_size"))
         if name in feed:
-            raise Refusal(f'input "{name}" is given twice.')
+            raise RequestError(f'input "{name}" is given twice.')
         if name in entries:  # As in a file, a column that the model does not read is ignored.
             feed[name] = to_input(entries[name], _values(tensor, name, data))
     for name in entries:
         if name not in feed:
-            raise Refusal(f'input "{name}" is absent. Send "" or NaN for a missing value.')
+            raise RequestError(f'input "{name}" is absent. Send "" or NaN for a missing value.')
         if len(feed[name]) != len(feed[first := next(iter(feed))]):
-            raise Refusal(f'inputs "{name}" and "{first}" differ in their number of rows.')
+            raise RequestError(f'inputs "{name}" and "{first}" differ in their number of rows.')
     return feed
 
 
 def _values(tensor: Json, name: str, binary: bytes | None) -> list[Any]:
     shape, kind = tensor.get("shape"), str(tensor.get("datatype"))
     if not isinstance(shape, list) or not shape or shape[1:] not in ([], ["1"]):
-        raise Refusal(f'input "{name}" must have the shape [n] or [n, 1].')
+        raise RequestError(f'input "{name}" must have the shape [n] or [n, 1].')
     if kind != "BYTES" and kind not in _NUMBERS:
-        raise Refusal(f'input "{name}" has the unknown datatype {kind:.20}.')
+        raise RequestError(f'input "{name}" has the unknown datatype {kind:.20}.')
     check_rows(rows := whole_number(shape[0], f'the shape of input "{name}"'))
     if binary is None:
         values = tensor.get("data")
@@ -107,7 +107,9 @@ def _values(tensor: Json, name: str, binary: bytes | None) -> list[Any]:
         fits = len(binary) == rows * np.dtype(_NUMBERS[kind]).itemsize
         values = list(np.frombuffer(binary, _NUMBERS[kind])) if fits else None
     if not isinstance(values, list) or len(values) != rows:
-        raise Refusal(f'input "{name}": its data does not hold the {rows} values of its shape.')
+        raise RequestError(
+            f'input "{name}": its data does not hold the {rows} values of its shape.'
+        )
     return values
 
 
@@ -120,12 +122,12 @@ def _texts(data: bytes, rows: int, name: str) -> list[str] | None:
         try:
             texts.append(data[start:end].decode())
         except UnicodeDecodeError:
-            raise Refusal(f'input "{name}", row {row}: this is not UTF-8 text.') from None
+            raise RequestError(f'input "{name}", row {row}: this is not UTF-8 text.') from None
     return texts if end == len(data) else None
 
 
 def _parameters(holder: Json) -> Json:
     parameters = holder.get("parameters") or {}
     if not isinstance(parameters, dict):
-        raise Refusal('"parameters" must be an object.')
+        raise RequestError('"parameters" must be an object.')
     return parameters

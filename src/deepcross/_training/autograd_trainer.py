@@ -15,14 +15,14 @@ from deepcross._dataset.dataset import Block
 from deepcross._features.encoder import Inputs
 from deepcross._model.member import Member
 from deepcross._training import optimizers
-from deepcross._training.cuda_graphs import Replay
-from deepcross._training.plan import Plan
+from deepcross._training.cuda_graphs import CudaGraphRunner
+from deepcross._training.plan import TrainingPlan
 
 FIXED_POINT = 2.0**32
 
 
-class PlainLearner:
-    def __init__(self, member: Member, plan: Plan) -> None:
+class AutogradTrainer:
+    def __init__(self, member: Member, plan: TrainingPlan) -> None:
         self._member, self._plan = member.to(plan.device).train(), plan
         parameters = list(member.network.parameters())
         groups: list[dict[str, Any]] = [
@@ -51,8 +51,8 @@ class PlainLearner:
         self._sizes = torch.from_numpy(np.diff(member.starts)).to(plan.device)
         is_used = torch.arange(width, device=plan.device) < self._sizes[:, None]
         self._used = is_used.flatten().nonzero()[:, 0]
-        self._differentiation = Replay[list[Tensor]](plan.device)
-        self._updating = Replay[None](plan.device)
+        self._differentiation = CudaGraphRunner[list[Tensor]](plan.device)
+        self._updating = CudaGraphRunner[None](plan.device)
 
     def train(self, block: Block, order: np.ndarray, steps: int, seed: int) -> None:
         """Take steps over the rows in `order`, after so many `steps`. The seed is for dropout."""

@@ -12,9 +12,9 @@ import safetensors.torch
 import torch
 
 from deepcross._errors import DeepcrossError
-from deepcross._files import remove_drafts, whole
+from deepcross._files import atomic_write, remove_drafts
 
-LEAST_SECONDS = 1.0
+MIN_SECONDS = 1.0
 PATIENCE = 30  # Training goes on for this many times as long as the last write took.
 
 logger = logging.getLogger("deepcross")
@@ -25,7 +25,7 @@ class Checkpoint:
 
     def __init__(self, path: Path, job: str, *, resume: bool) -> None:
         self._path, self._job = path, job
-        self._due = time.monotonic() + LEAST_SECONDS
+        self._due = time.monotonic() + MIN_SECONDS
         self._resumes = resume and path.exists()
         if path.exists():
             self._check()
@@ -38,16 +38,16 @@ class Checkpoint:
 
     def save(self, tensors: Mapping[str, torch.Tensor], progress: dict[str, Any]) -> None:
         start, notes = time.monotonic(), {"job": self._job, "progress": json.dumps(progress)}
-        with whole(self._path) as draft:
+        with atomic_write(self._path) as draft:
             try:
                 safetensors.torch.save_file(dict(tensors), draft, notes)
             except safetensors.SafetensorError as error:  # Such as a full disk.
                 raise OSError(str(error)) from None
-        self._due = time.monotonic() + max(LEAST_SECONDS, PATIENCE * (time.monotonic() - start))
+        self._due = time.monotonic() + max(MIN_SECONDS, PATIENCE * (time.monotonic() - start))
 
     def restore(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, Any] | None:
         """Fill the tensors and give the progress, if there is a job to resume."""
-        self._due = time.monotonic() + LEAST_SECONDS
+        self._due = time.monotonic() + MIN_SECONDS
         if not self._resumes:
             return None
         with safetensors.safe_open(self._path, "pt") as file:

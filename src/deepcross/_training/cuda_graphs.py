@@ -19,7 +19,7 @@ class _Recording(NamedTuple, Generic[Result]):
     result: Result
 
 
-class Replay(Generic[Result]):
+class CudaGraphRunner(Generic[Result]):
     """Calls one function, which may read no value on the host and must keep its state in place.
 
     Each set of shapes is recorded once, so there should be few. A result lasts until the next call.

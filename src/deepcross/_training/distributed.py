@@ -15,7 +15,7 @@ Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     """Every worker must call these methods in the same order."""
 
     rank: int = 0
@@ -81,12 +81,12 @@ class Team:
 
 
 @contextmanager
-def joined(on_gpus: bool, meeting_place: str = "env://") -> Iterator[Team]:
+def joined(on_gpus: bool, meeting_place: str = "env://") -> Iterator[ProcessGroup]:
     """The team that the variables of torchrun describe, or else a team of one."""
     if (size := int(os.environ.get("WORLD_SIZE", 1))) == 1 or "RANK" not in os.environ:
-        yield Team()
+        yield ProcessGroup()
         return
-    team = Team(int(os.environ["RANK"]), size, int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    team = ProcessGroup(int(os.environ["RANK"]), size, int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
     if on_gpus:
         if team.neighbours > torch.cuda.device_count():
             raise DeepcrossError(

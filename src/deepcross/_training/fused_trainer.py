@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from deepcross._dataset.dataset import Block
-from deepcross._engine.flat_parameters import Packed
+from deepcross._engine.flat_parameters import FlatParameters
 from deepcross._engine.floats import Buffer, aligned_copy
 from deepcross._engine.fused import FusedNetwork, Training
 from deepcross._engine.gather import gather
@@ -15,26 +15,26 @@ from deepcross._features.encoder import Inputs
 from deepcross._model.member import Member
 from deepcross._threads import Threads, even_slices
 from deepcross._training import optimizers
-from deepcross._training.plan import Plan
+from deepcross._training.plan import TrainingPlan
 
 
-class FastLearner:
+class FusedTrainer:
     """Each batch is cut into one chunk to a thread; then the threads share out the update."""
 
-    def __init__(self, member: Member, plan: Plan, rng: np.random.Generator) -> None:
+    def __init__(self, member: Member, plan: TrainingPlan, rng: np.random.Generator) -> None:
         self._member, self._plan = member, plan
         network = member.network
         chunks = plan.chunks(sum(parameter.numel() for parameter in network.parameters()))
         self._threads = Threads(chunks)
 
-        self._weights = Packed.copy_of(network, torch.float32)
+        self._weights = FlatParameters.copy_of(network, torch.float32)
         for parameter in network.parameters():
             parameter.data = self._weights[parameter].tensor
-        self._working = Packed.copy_of(network, plan.dtype)
+        self._working = FlatParameters.copy_of(network, plan.dtype)
         size = len(self._weights.flat.array)
         self._moments = np.zeros((2, size), np.float32)
         self._all_gradients = Buffer.zeros(chunks, size, dtype=plan.dtype)
-        self._gradients = [Packed(network, flat) for flat in self._all_gradients.tensor]
+        self._gradients = [FlatParameters(network, flat) for flat in self._all_gradients.tensor]
 
         self._table = aligned_copy(member.table.numpy())
         member.table = torch.from_numpy(self._table)

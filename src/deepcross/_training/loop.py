@@ -14,46 +14,46 @@ from deepcross._dataset.dataset import Block, Dataset
 from deepcross._engine.fused import can_fuse
 from deepcross._engine.matmul import torch_threads
 from deepcross._model.member import Member
-from deepcross._model.model import Check
+from deepcross._model.model import ValidationResult
 from deepcross._progress import progress
 from deepcross._threads import Threads
-from deepcross._training.autograd_trainer import PlainLearner
+from deepcross._training.autograd_trainer import AutogradTrainer
 from deepcross._training.checkpoint import Checkpoint
-from deepcross._training.fused_trainer import FastLearner
-from deepcross._training.plan import Plan
+from deepcross._training.fused_trainer import FusedTrainer
+from deepcross._training.plan import TrainingPlan
 from deepcross._training.validation import validate
 
 ROUNDS = 8  # Times an epoch that the whole table is settled and averaged.
 RECENCY = 3.0  # The average spans about the last 1 / RECENCY of training so far.
 CHECK_GROWTH = 1.12  # Each validation check comes at least this much later than the one before.
-LEAST_PROGRESS = 5e-4  # The share of log loss that `patience` checks must gain between them.
+MIN_PROGRESS = 5e-4  # The share of log loss that `patience` checks must gain between them.
 
 logger = logging.getLogger("deepcross")
 
-Learner = FastLearner | PlainLearner
+Trainer = FusedTrainer | AutogradTrainer
 
 
 @dataclass
-class Position:
+class TrainingProgress:
     """How far training has come. With the loop's tensors, it is the whole state."""
 
     rows: int = 0
     steps: int = 0
     averaged_at: float = 0.0
-    history: list[Check] = field(default_factory=list)
+    history: list[ValidationResult] = field(default_factory=list)
 
 
 class Loop:
     """Every random choice follows from the seed and the position, so none needs to be saved."""
 
     def __init__(
-        self, members: list[Member], dataset: Dataset, plan: Plan, threads: Threads
+        self, members: list[Member], dataset: Dataset, plan: TrainingPlan, threads: Threads
     ) -> None:
         self._dataset, self._plan, self._threads = dataset, plan, threads
         self._averages, self._best = copy.deepcopy(members), copy.deepcopy(members)
         rng = np.random.default_rng([plan.settings.seed, 1])
         self._learners = [_learner(member, plan, rng) for member in members]
-        self._at = Position()
+        self._at = TrainingProgress()
 
     def to_the_end(self) -> list[Member]:
         """Train through every epoch, with no look at the validation rows."""
@@ -62,8 +62,8 @@ class Loop:
         return self._averages
 
     def to_the_best(
-        self, checkpoint: Checkpoint | None, on_check: Callable[[Check], object]
-    ) -> tuple[list[Member], list[Check]]:
+        self, checkpoint: Checkpoint | None, on_check: Callable[[ValidationResult], object]
+    ) -> tuple[list[Member], list[ValidationResult]]:
         """Train until the members, averaged and calibrated, stop gaining on the validation rows."""
         self._restore(checkpoint)
         for epoch in self._rounds():
@@ -111,7 +111,7 @@ class Loop:
         def train(number: int) -> None:
             self._learners[number].train(block, orders[number], self._at.steps, seed + number)
 
-        is_fast, numbers = isinstance(self._learners[0], FastLearner), range(len(self._learners))
+        is_fast, numbers = isinstance(self._learners[0], FusedTrainer), range(len(self._learners))
         with torch_threads(1 if is_fast else self._threads.count):
             # Plain learners share torch's one generator, and a team's messages need one order.
             spread = self._threads.map if is_fast and self._plan.team.size == 1 else map
@@ -131,7 +131,7 @@ class Loop:
         gap = 1 if plan.is_update else min(2 * self._dataset.valid.rows / plan.rows, 0.5)
         return epoch >= min(max(last * CHECK_GROWTH, last + gap), plan.epochs)
 
-    def _check(self, epoch: float) -> Check:
+    def _check(self, epoch: float) -> ValidationResult:
         plan, history = self._plan, self._at.history
         _, figures = plan.team.agree(
             lambda: validate(self._averages, self._dataset, self._threads, plan.dtype)
@@ -139,13 +139,13 @@ class Loop:
         if all(figures.log_loss < check.log_loss for check in history):
             for kept, average in zip(self._best, self._averages, strict=True):
                 _blend(kept, average, 1.0)
-        history.append(Check(epoch, figures.log_loss, figures.auc))
+        history.append(ValidationResult(epoch, figures.log_loss, figures.auc))
         return history[-1]
 
     def _has_stalled(self) -> bool:
         losses = [check.log_loss for check in self._at.history]
         earlier = min(losses[: -self._plan.patience], default=math.inf)
-        return min(losses) > earlier * (1 - LEAST_PROGRESS)
+        return min(losses) > earlier * (1 - MIN_PROGRESS)
 
     def _tensors(self) -> dict[str, torch.Tensor]:
         kept = (member.state_dict() for member in (*self._averages, *self._best))
@@ -158,14 +158,14 @@ class Loop:
         saved = team.agree(lambda: checkpoint.restore(tensors) if checkpoint else None)
         team.follow(tensors.values())
         if saved:
-            history = [Check(**check) for check in saved.pop("history")]
-            self._at = Position(**saved, history=history)
+            history = [ValidationResult(**check) for check in saved.pop("history")]
+            self._at = TrainingProgress(**saved, history=history)
             logger.info(f"resuming after {self._at.rows / self._plan.rows:.2f} epochs")
 
 
-def _learner(member: Member, plan: Plan, rng: np.random.Generator) -> Learner:
+def _learner(member: Member, plan: TrainingPlan, rng: np.random.Generator) -> Trainer:
     is_fast = plan.device.type == "cpu" and can_fuse(member.network)
-    return FastLearner(member, plan, rng) if is_fast else PlainLearner(member, plan)
+    return FusedTrainer(member, plan, rng) if is_fast else AutogradTrainer(member, plan)
 
 
 def _blend(average: Member, latest: Member, share: float) -> None:

@@ -23,7 +23,7 @@ Array = np.ndarray
 Rows = tuple[Array, Array, Array]  # Table rows, their embedding sizes, and their gradients.
 
 BETAS, EPSILON = (0.9, 0.999), 1e-8
-INITIAL_SQUARES = 0.3  # Keeps the first steps of a rare value short.
+INITIAL_ADAGRAD_SUM = 0.3  # Keeps the first steps of a rare value short.
 # `slot` is the row's place among a batch's distinct rows, plus one, and 0 between steps.
 ROW_STATE = np.dtype([("squares", np.float32), ("slot", np.int32), ("moved", np.float64)])
 

@@ -13,18 +13,18 @@ from deepcross._engine.matmul import has_bfloat16
 from deepcross._errors import DeepcrossError
 from deepcross._model.model import Model
 from deepcross._settings import LARGE_LOG, SMALL_LOG, Settings
-from deepcross._training.distributed import Team
+from deepcross._training.distributed import ProcessGroup
 
 Number = TypeVar("Number", int, float)
 
-LEAST_CHUNK = 256  # Fewer rows than this are not worth a thread of their own.
+MIN_CHUNK = 256  # Fewer rows than this are not worth a thread of their own.
 CHUNK_COST = 2**23  # A chunk's time in the interpreter, as the rows × weights that take as long.
-MOST_EPOCHS, UPDATE_EPOCHS = 50, 1
+MAX_EPOCHS, UPDATE_EPOCHS = 50, 1
 UPDATE_NETWORK_RATE, UPDATE_TABLE_RATE = 0.5, 0.25  # A model that has learned takes shorter steps.
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingPlan:
     settings: Settings
     rows: int
     members: int
@@ -35,12 +35,17 @@ class Plan:
     device: torch.device
     dtype: torch.dtype
     threads: int  # That one member may use.
-    team: Team
+    team: ProcessGroup
     is_update: bool
 
     @classmethod
     def make(
-        cls, settings: Settings, dataset: Dataset, threads: int, team: Team, older: Model | None
+        cls,
+        settings: Settings,
+        dataset: Dataset,
+        threads: int,
+        team: ProcessGroup,
+        older: Model | None,
     ) -> Self:
         rows, fields = dataset.rows, len(dataset.encoder.fields)
         if rows < 2 * team.size and team.size > 1:
@@ -54,7 +59,7 @@ class Plan:
             settings,
             rows,
             members,
-            epochs=_or(settings.epochs, UPDATE_EPOCHS if older else MOST_EPOCHS),
+            epochs=_or(settings.epochs, UPDATE_EPOCHS if older else MAX_EPOCHS),
             # Few validation rows are noisy, and few training rows are cheap.
             patience=_or(settings.patience, 5 if rows < SMALL_LOG else 2),
             batch_size=team.size * max(2, batch_size // team.size),
@@ -71,7 +76,12 @@ class Plan:
         """One pass over a few more rows, which each worker makes alone."""
         batch_size = max(2, min(self.batch_size, dataset.rows))
         return replace(
-            self, rows=dataset.rows, epochs=1, batch_size=batch_size, team=Team(), is_update=True
+            self,
+            rows=dataset.rows,
+            epochs=1,
+            batch_size=batch_size,
+            team=ProcessGroup(),
+            is_update=True,
         )
 
     @property
@@ -95,7 +105,7 @@ class Plan:
         """
         cost = CHUNK_COST * (self.members if self.team.size == 1 else 1)
         fastest = math.isqrt(self.own_batch * weights // cost)
-        most = max(1, min(self.threads, fastest, self.own_batch // LEAST_CHUNK))
+        most = max(1, min(self.threads, fastest, self.own_batch // MIN_CHUNK))
         return max(count for count in range(1, most + 1) if self.own_batch % count == 0)
 
     def seed_torch(self, seed: int) -> None:

@@ -7,7 +7,7 @@ import torch
 
 from deepcross._dataset.dataset import Dataset
 from deepcross._errors import DeepcrossError
-from deepcross._metrics import Calibration, Figures, Tally
+from deepcross._metrics import Calibration, MetricAccumulator, Metrics
 from deepcross._model.member import Member, mean_logits
 from deepcross._threads import Threads
 
@@ -40,14 +40,14 @@ def scored(
 
 def validate(
     members: list[Member], dataset: Dataset, threads: Threads, dtype: torch.dtype = torch.float32
-) -> tuple[Calibration, Figures]:
+) -> tuple[Calibration, Metrics]:
     logits, labels, weights = scored(members, dataset, threads, dtype)
-    calibration, tally = Calibration.fit(logits, labels, weights), Tally()
+    calibration, tally = Calibration.fit(logits, labels, weights), MetricAccumulator()
     tally.add(labels, calibration.probabilities(logits), weights)
-    return calibration, tally.figures()
+    return calibration, tally.compute()
 
 
-def warn_of_weakness(dataset: Dataset, figures: Figures) -> None:
+def warn_of_weakness(dataset: Dataset, figures: Metrics) -> None:
     if (rarer := dataset.rarer_valid_rows()) < FEW_ROWS:
         logger.warning(
             f"the rarer class has only {rarer} validation rows, so early stopping, calibration and "
