@@ -13,7 +13,6 @@ import pyarrow as pa
 import torch
 from harness import run_peer
 
-from deepcross._data import Role
 from deepcross._dataset.dataset import Block, Dataset
 from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._dataset.spool import Spool
@@ -23,7 +22,7 @@ from deepcross._features.fields import Field
 from deepcross._features.sources import Source
 from deepcross._features.vocabulary import Vocabulary
 from deepcross._model.member import Member
-from deepcross._settings import Settings
+from deepcross._settings import Role, Settings
 from deepcross._threads import cores
 from deepcross._training.distributed import ProcessGroup
 from deepcross._training.fused_trainer import FusedTrainer

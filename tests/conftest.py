@@ -43,7 +43,7 @@ def job():
     def make(table, **changes):
         settings, table = Settings().updated(SMALL | changes), pa.table(table)
         log, label = open_log(table), Label(table.column_names[0], settings.positive)
-        columns = find_roles(log, label, **settings.roles())
+        columns = find_roles(log, label, settings.named_roles())
         return _pipeline.Job(label, columns, LabelledLog.by_column(log, label)), settings
 
     return make

@@ -18,7 +18,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from deepcross import _pipeline
-from deepcross._data import Batch, Column, Label, Log, Role, find_roles, names, open_log
+from deepcross._data import Batch, Column, Label, Log, find_roles, names, open_log
 from deepcross._data.readers.frames import Frame
 from deepcross._dataset.labelled import LabelledLog
 from deepcross._errors import DeepcrossError
@@ -26,7 +26,7 @@ from deepcross._explain.explanation import Explanation
 from deepcross._features.rows import LABEL
 from deepcross._model import folder, pickle_v1, serialization
 from deepcross._model.model import Model
-from deepcross._settings import Choices, Settings
+from deepcross._settings import Role, Settings, UncheckedSettings
 from deepcross._training.inherit import inherited
 
 logger = logging.getLogger("deepcross")
@@ -36,7 +36,7 @@ pickle_v1.register_old_classes()
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class DCNClassifier(ClassifierMixin, BaseEstimator, Choices):  # type: ignore[misc]
+class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type: ignore[misc]
     """A Deep & Cross Network for two classes, on raw columns of any kind.
 
     It takes every setting of the TOML file as a keyword, with ``random_state`` for the seed.
@@ -152,7 +152,9 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, Choices):  # type: ignore[mi
         seed = self.random_state
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
-        choices = {field.name: getattr(self, field.name) for field in dataclasses.fields(Choices)}
+        choices = {
+            field.name: getattr(self, field.name) for field in dataclasses.fields(UncheckedSettings)
+        }
         return Settings().updated(choices | {"seed": seed})
 
     def _adopt(self, model: Model) -> Self:
@@ -269,8 +271,8 @@ def _columns(log: Log, label: Label, settings: Settings) -> list[Column]:
     leak = [label.name] if label.name in log.columns else []
     if leak:
         logger.warning(f'leaving out X\'s column "{label.name}", since y has the same name')
-    roles = settings.updated({"ignore": [*settings.ignore, *leak]}).roles()
-    columns = find_roles(log, None, **roles)
+    roles = settings.updated({"ignore": [*settings.ignore, *leak]}).named_roles()
+    columns = find_roles(log, None, roles)
     return [
         Column(label.name, Role.label, "given as y"),
         *(c for c in columns if c.name not in leak),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from deepcross._data import Batch, Log, Role, names
+from deepcross._data import Batch, Log, names
 from deepcross._dataset.labelled import LabelledLog, Weighting
 from deepcross._errors import DeepcrossError
 from deepcross._features.keys import MISSING, KeyIndex, text_keys
@@ -15,6 +15,7 @@ from deepcross._metrics import MetricAccumulator, Metrics
 from deepcross._metrics.bootstrap import BUCKETS, Bootstrap, interval
 from deepcross._metrics.groups import group_auc
 from deepcross._model.model import Model
+from deepcross._settings import Role
 from deepcross._threads import Threads
 
 MAX_SLICES = 1000

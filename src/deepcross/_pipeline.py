@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import torch
 
-from deepcross._data import Column, Label, Role
+from deepcross._data import Column, Label
 from deepcross._dataset.builder import DatasetBuilder
 from deepcross._dataset.dataset import Dataset
 from deepcross._dataset.labelled import LabelledLog
@@ -16,7 +16,7 @@ from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._files import scratch_folder
 from deepcross._model.member import Member
 from deepcross._model.model import Model, ValidationResult
-from deepcross._settings import Settings
+from deepcross._settings import Role, Settings
 from deepcross._threads import Threads, cores
 from deepcross._training.checkpoint import Checkpoint
 from deepcross._training.distributed import ProcessGroup

@@ -1,4 +1,4 @@
-"""What a user can choose. The TOML file, the flags and the estimator all fill this one object."""
+"""The settings. The TOML file, the flags and the estimator all fill this one object."""
 
 import dataclasses
 import json
@@ -8,8 +8,9 @@ import sys
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from enum import StrEnum, auto
 from pathlib import Path
-from typing import Any, Literal, Self, get_args, get_origin
+from typing import Any, Literal, NamedTuple, Self, get_args, get_origin
 
 from deepcross._errors import DeepcrossError, did_you_mean
 
@@ -19,36 +20,62 @@ Structure = Literal["parallel", "stacked", "cross-only", "deep-only"]
 Names = tuple[str, ...]
 
 SMALL_LOG, LARGE_LOG = 150_000, 1_500_000  # Training rows at which the "auto" rules change.
-ROLE_LISTS = ("categorical", "numeric", "multi", "ignore")
 _PLAIN = {"embedding_size": "paper", "numbers": "log", "statistics": 0, "members": 1}
 
 
-def _setting(default: Any, text: str, low: float = 1, high: float = 2**31) -> Any:
-    """A field with its help text. A number must lie in `low <= value < high`."""
-    return dataclasses.field(default=default, metadata={"help": text, "low": low, "high": high})
+class Role(StrEnum):
+    """What a column is to the model."""
+
+    label = auto()
+    categorical = auto()
+    numeric = auto()
+    multi = auto()
+    time = auto()
+    weight = auto()
+    ignored = auto()
+
+
+class NamedRole(NamedTuple):
+    """A role that the user gave a column, and the setting that gave it."""
+
+    column: str
+    role: Role
+    setting: str
+
+
+def _setting(
+    default: Any, text: str, *, low: float = 1, high: float = 2**31, role: Role | None = None
+) -> Any:
+    """A field with its help text.
+
+    A number must lie in `low <= value < high`. A setting with a `role` gives it to the columns
+    that it names, and is a flag of every command that finds roles.
+    """
+    metadata = {"help": text, "low": low, "high": high, "role": role}
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Choices:
-    """The settings that the estimator takes as they are, unchecked, as scikit-learn requires."""
+class UncheckedSettings:
+    """The fields that the estimator inherits. Scikit-learn forbids checking them before `fit`."""
 
     positive: Names = _setting((), "Label values that count as a click.")
-    categorical: Names = _setting((), "Columns to read as categories.")
-    numeric: Names = _setting((), "Columns to read as numbers.")
-    multi: Names = _setting((), "Columns to read as lists, such as a|b|c.")
-    ignore: Names = _setting((), "Columns to leave out.")
-    time: str = _setting("", "The column that orders the rows; the latest are held out.")
-    weight: str = _setting("", "The column of each row's weight.")
+    categorical: Names = _setting((), "Columns to read as categories.", role=Role.categorical)
+    numeric: Names = _setting((), "Columns to read as numbers.", role=Role.numeric)
+    multi: Names = _setting((), "Columns to read as lists, such as a|b|c.", role=Role.multi)
+    ignore: Names = _setting((), "Columns to leave out.", role=Role.ignored)
+    time: str = _setting(
+        "", "The column that orders the rows; the latest are held out.", role=Role.time
+    )
+    weight: str = _setting("", "The column of each row's weight.", role=Role.weight)
     negative_rate: float = _setting(
-        1.0, "Share of the non-clicks that the log kept.", 1e-6, math.nextafter(1, 2)
+        1.0, "Share of the non-clicks that the log kept.", low=1e-6, high=math.nextafter(1, 2)
     )
     half_life: float | Auto = _setting(
-        "auto", "Days, or else updates, after which a row counts half.", 0.01, math.inf
+        "auto", "Days, or else updates, after which a row counts half.", low=0.01, high=math.inf
     )
 
-    plain: bool = _setting(
-        False, 'Make "auto" choose the papers\' model, with none of our additions.'
-    )
+    plain: bool = _setting(False, 'Train the papers\' model: "auto" chooses none of our additions.')
     embedding_size: int | Literal["auto", "paper"] = _setting(
         "auto", 'Width of each embedding; "paper" is 6 · cardinality^(1/4).', high=1025
     )
@@ -58,7 +85,7 @@ class Choices:
     min_count: int = _setting(2, "Training rows that a value needs for an embedding of its own.")
     max_values: int = _setting(500_000, "Most values kept for one column or one statistic.")
     statistics: int | Auto = _setting(
-        "auto", "Most column combinations to keep click rates for; 0 keeps none.", 0, 257
+        "auto", "Most column combinations to keep click rates for; 0 keeps none.", low=0, high=257
     )
 
     cross: Cross = _setting("low-rank", "The kind of cross layer.")
@@ -67,7 +94,7 @@ class Choices:
     rank: int = _setting(32, "Rank of a low-rank layer, or of each expert.", high=4097)
     experts: int = _setting(4, "Experts in a mix layer.", high=65)
     hidden: tuple[int, ...] = _setting((64, 32), "Widths of the deep layers.", high=16385)
-    dropout: float = _setting(0.2, "Share of deep units dropped in training.", 0, 1)
+    dropout: float = _setting(0.2, "Share of deep units dropped in training.", low=0, high=1)
     batch_norm: bool = _setting(True, "Normalise each deep layer.")
     members: int | Auto = _setting("auto", "Networks whose logits are averaged.", high=65)
 
@@ -75,18 +102,22 @@ class Choices:
         "auto", "Most passes over the log; training stops early by itself."
     )
     patience: int | Auto = _setting("auto", "Validation checks without gain before training stops.")
-    batch_size: int | Auto = _setting("auto", "Rows in a training step.", 2)
-    learning_rate: float = _setting(2e-3, "AdamW step size for the networks.", 1e-12, math.inf)
-    weight_decay: float = _setting(0.1, "AdamW decay of the networks' matrices.", 0, math.inf)
+    batch_size: int | Auto = _setting("auto", "Rows in a training step.", low=2)
+    learning_rate: float = _setting(
+        2e-3, "AdamW step size for the networks.", low=1e-12, high=math.inf
+    )
+    weight_decay: float = _setting(
+        0.1, "AdamW decay of the networks' matrices.", low=0, high=math.inf
+    )
     embedding_learning_rate: float | Auto = _setting(
-        "auto", "Adagrad step size for the embeddings.", 1e-12, math.inf
+        "auto", "Adagrad step size for the embeddings.", low=1e-12, high=math.inf
     )
     embedding_l2: float = _setting(
-        20.0, "L2 penalty on each embedding, against one pass's summed loss.", 0, math.inf
+        20.0, "L2 penalty on each embedding, against one pass's summed loss.", low=0, high=math.inf
     )
     averaging: bool = _setting(True, "Keep an average of recent weights, not the latest.")
     valid_fraction: float = _setting(
-        0.1, "Share of rows held out when no validation data is given.", 1e-6, 1
+        0.1, "Share of rows held out when no validation data is given.", low=1e-6, high=1
     )
 
     device: Literal["auto", "cpu", "cuda"] = _setting("auto", "Where to train.")
@@ -99,11 +130,19 @@ class Choices:
     )
 
 
-@dataclass(kw_only=True)
-class Settings(Choices):
-    """Every choice about a model, checked. "auto" is settled by the log's size and shape."""
+# Each setting that names columns, with the role that it gives them.
+ROLE_SETTINGS: dict[str, Role] = {
+    field.name: field.metadata["role"]
+    for field in dataclasses.fields(UncheckedSettings)
+    if field.metadata["role"]
+}
 
-    seed: int = _setting(0, "Seed of every random choice.", 0, 2**63)
+
+@dataclass(kw_only=True)
+class Settings(UncheckedSettings):
+    """Every choice about a model, checked. "auto" is resolved later, from the log and machine."""
+
+    seed: int = _setting(0, "Seed of every random choice.", low=0, high=2**63)
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -115,17 +154,19 @@ class Settings(Choices):
             setattr(self, field.name, value)
 
     def in_effect(self) -> Self:
-        """These settings, with the papers' choice for each "auto" if `plain` asks for that."""
+        """These settings, where `plain` has replaced each "auto" by the papers' choice."""
         unset = {name: value for name, value in _PLAIN.items() if getattr(self, name) == "auto"}
         return self.updated(unset) if self.plain else self
 
-    def roles(self) -> dict[str, Any]:
-        """The settings that give columns their roles."""
-        return {name: getattr(self, name) for name in (*ROLE_LISTS, "time", "weight")}
-
-    def named_columns(self) -> list[str]:
-        listed = [name for role in ROLE_LISTS for name in getattr(self, role)]
-        return [*listed, *filter(None, (self.time, self.weight))]
+    def named_roles(self) -> list[NamedRole]:
+        """Every column that a setting names, with the role that it gets."""
+        named = []
+        for setting, role in ROLE_SETTINGS.items():
+            columns = getattr(self, setting)
+            if isinstance(columns, str):
+                columns = [columns] if columns else []
+            named += [NamedRole(column, role, setting) for column in columns]
+        return named
 
     def updated(self, changes: Mapping[str, Any]) -> Self:
         """A copy with some settings changed.

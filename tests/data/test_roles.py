@@ -5,6 +5,7 @@ import pytest
 
 from deepcross._data import Label, find_roles, open_log
 from deepcross._errors import DeepcrossError
+from deepcross._settings import Settings
 
 ROWS = 2000
 rng = np.random.default_rng(0)
@@ -13,7 +14,10 @@ COUNTS = rng.geometric(0.1, ROWS)
 
 def roles(source, label=None, **given):
     log = open_log(source, expected=[label] if label else [])
-    return {c.name: c.role for c in find_roles(log, label and Label(label), **given)}
+    return {
+        c.name: c.role
+        for c in find_roles(log, label and Label(label), Settings(**given).named_roles())
+    }
 
 
 CASES = {

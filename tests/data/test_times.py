@@ -8,6 +8,7 @@ from deepcross._data import find_roles, open_log
 from deepcross._errors import DeepcrossError
 from deepcross._export.file import export
 from deepcross._runtime import Scorer
+from deepcross._settings import Settings
 
 MOMENTS = [datetime(2024, 2, 20, 1, 5, 9) + timedelta(hours=7 * n) for n in range(60)]
 WRITERS = {
@@ -25,7 +26,7 @@ WRITERS = {
 
 def found(values, name="time", **roles):
     log = open_log(pa.table({name: values, "ad": ["a", "b"] * (len(values) // 2)}))
-    return find_roles(log, None, **roles)[0], next(log.batches([name]))
+    return find_roles(log, None, Settings(**roles).named_roles())[0], next(log.batches([name]))
 
 
 @pytest.mark.parametrize("write", [*WRITERS.values(), lambda t: t], ids=[*WRITERS, "typed"])

@@ -5,11 +5,11 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
-from deepcross._data import Role
 from deepcross._features.encoder import Encoder
 from deepcross._features.fields import Field
 from deepcross._features.rows import IDS, NUMBERS
 from deepcross._features.vocabulary import MISSING_ID, UNKNOWN_ID
+from deepcross._settings import Role
 
 MIN_RISE, MIN_ROWS = 0.1, 20  # A smaller rise, or one in fewer rows, is no cause to warn.
 

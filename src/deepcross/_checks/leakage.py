@@ -3,10 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
-from deepcross._data import Role
 from deepcross._features.encoder import Encoder
 from deepcross._features.rows import IDS, NUMBERS, labels_of
 from deepcross._metrics import MetricAccumulator
+from deepcross._settings import Role
 
 LEAK_AUC = 0.98
 MAX_ROWS, MIN_OF_A_CLASS = 10_000, 20

@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pyarrow as pa
 
-from deepcross._data import Role
 from deepcross._features.encoder import Encoder
 from deepcross._features.keys import combined_keys, number_keys, scrambled
 from deepcross._features.rows import IDS, NUMBERS
+from deepcross._settings import Role
 
 MARKS = 512
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 from deepcross._cli import options
+from deepcross._cli.flags import Flags, read_settings, with_flags
 from deepcross._cli.output import figure, figure_rows, show, show_json, table
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 CLEARLY_WORSE = 3
 
 
+@with_flags("negative_rate")
 def evaluate(
     model_folder: options.SavedModel,
     data: options.Data,
@@ -24,7 +26,8 @@ def evaluate(
     group: Annotated[
         str | None, Option(metavar="COL", help="Give AUC within groups, and resample by them.")
     ] = None,
-    negative_rate: options.NegativeRate = None,
+    *,
+    flags: Flags,
     against: Annotated[
         Path | None,
         Option(metavar="MODEL", help="Compare with another model; exit with 3 if clearly worse."),
@@ -36,10 +39,10 @@ def evaluate(
 ) -> None:
     """Measure a model on rows whose clicks are known."""
     from deepcross import _evaluation
-    from deepcross._cli.inputs import open_for, read_dialect, read_settings
+    from deepcross._cli.inputs import open_for, read_dialect
     from deepcross._model import folder
 
-    rate = read_settings(None, negative_rate=negative_rate).negative_rate
+    rate = read_settings(None, flags).negative_rate
     model, other = folder.load(model_folder), folder.load(against) if against else None
     log = open_for(model, data, read_dialect(delimiter, header, encoding))
     found = _evaluation.evaluate(model, log, by=by, group=group, negative_rate=rate, against=other)

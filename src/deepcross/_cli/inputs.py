@@ -4,44 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from deepcross._cli.options import split
 from deepcross._cli.output import roles_table
 from deepcross._data import Column, Dialect, Label, Log, find_roles, names, open_log
 from deepcross._errors import DeepcrossError
-from deepcross._settings import ROLE_LISTS, Settings
+from deepcross._settings import Settings
 
 if TYPE_CHECKING:
     from deepcross._model.model import Model
     from deepcross._pipeline import Job
 
 logger = logging.getLogger("deepcross")
-
-
-def read_settings(config: Path | None, **flags: list[str] | str | float | None) -> Settings:
-    """The defaults, then the config file, then the flags that were given."""
-    try:
-        settings = Settings.from_toml(config) if config else Settings()
-    except OSError as error:
-        raise DeepcrossError(
-            f"cannot read {config}: {error.strerror}.\nGive --config a TOML file of settings."
-        ) from None
-    given = {
-        name: split(value) if isinstance(value, list) else value
-        for name, value in flags.items()
-        if value is not None
-    }
-    return settings.updated(_released(settings, given) | given)
-
-
-def _released(settings: Settings, given: Mapping[str, object]) -> dict[str, object]:
-    """The config's lists of columns, less the columns that a flag gives a role."""
-    lists = [listed for role in ROLE_LISTS if isinstance(listed := given.get(role), list)]
-    taken = set().union(*lists)
-    return {role: [c for c in getattr(settings, role) if c not in taken] for role in ROLE_LISTS}
 
 
 def read_dialect(delimiter: str | None, header: bool | None, encoding: str | None) -> Dialect:
@@ -52,8 +28,10 @@ def open_labelled(
     data: Sequence[str], label: Label, settings: Settings, dialect: Dialect
 ) -> tuple[Log, list[Column]]:
     """A log to learn from, and the role of each of its columns."""
-    log = open_log(data, dialect, expected=[label.name, *settings.named_columns()])
-    return log, find_roles(log, label, **settings.roles())
+    log = open_log(
+        data, dialect, expected=[label.name, *(named.column for named in settings.named_roles())]
+    )
+    return log, find_roles(log, label, settings.named_roles())
 
 
 def open_job(

@@ -1,29 +1,13 @@
 """The arguments and options that commands share."""
 
 import csv
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated
 
 from typer import Argument, Option
 
-from deepcross._settings import Settings
-
-_FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
-_FILES, _ROLES, _TRAINING = "Text files", "Column roles", "Training"
-
-
-def _setting(name: str, panel: str, metavar: str) -> Any:
-    """The flag of a setting, whose help, choices and default are the setting's own."""
-    field = _FIELDS[name]
-    text = field.metadata["help"]
-    if get_origin(field.type) is Literal:
-        text += f" One of {', '.join(get_args(field.type))}."
-    if field.default not in ((), ""):
-        text += f" Default: {field.default}."
-    return Option(f"--{name.replace('_', '-')}", help=text, metavar=metavar, rich_help_panel=panel)
-
+_FILES = "Text files"
 
 Data = Annotated[
     list[str],
@@ -64,25 +48,6 @@ Encoding = Annotated[
         "--encoding", metavar="NAME", help="Such as cp1252. Default: UTF-8.", rich_help_panel=_FILES
     ),
 ]
-
-Positive = Annotated[list[str] | None, _setting("positive", _ROLES, "V,V")]
-Categorical = Annotated[list[str] | None, _setting("categorical", _ROLES, "C,C")]
-Numeric = Annotated[list[str] | None, _setting("numeric", _ROLES, "C,C")]
-Multi = Annotated[list[str] | None, _setting("multi", _ROLES, "C,C")]
-Ignore = Annotated[list[str] | None, _setting("ignore", _ROLES, "C,C")]
-Time = Annotated[str | None, _setting("time", _ROLES, "COL")]
-Weight = Annotated[str | None, _setting("weight", _ROLES, "COL")]
-NegativeRate = Annotated[float | None, _setting("negative_rate", _ROLES, "W")]
-
-Cross = Annotated[str | None, _setting("cross", _TRAINING, "KIND")]
-Structure = Annotated[str | None, _setting("structure", _TRAINING, "KIND")]
-Plain = Annotated[
-    bool | None,
-    Option("--plain", help="The papers' model, with no additions.", rich_help_panel=_TRAINING),
-]
-Epochs = Annotated[int | None, _setting("epochs", _TRAINING, "N")]
-Seed = Annotated[int | None, _setting("seed", _TRAINING, "N")]
-Scratch = Annotated[str | None, _setting("scratch", _TRAINING, "DIR")]
 
 
 def split(values: Sequence[str]) -> list[str]:

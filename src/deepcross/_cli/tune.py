@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from deepcross._cli import options
+from deepcross._cli.flags import ROLES, Flags, read_settings, with_flags
 from deepcross._cli.output import show, validation_table
 from deepcross._cli.process import needing_extra
 from deepcross._errors import DeepcrossError
@@ -17,6 +18,7 @@ SETTINGS_FILE = "tuned.toml"
 logger = logging.getLogger("deepcross")
 
 
+@with_flags(*ROLES, "negative_rate", "seed", "scratch")
 def tune(
     data: options.Data,
     label: options.LabelColumn,
@@ -26,16 +28,8 @@ def tune(
     ] = 10,
     valid: options.Valid = None,
     config: options.Config = None,
-    positive: options.Positive = None,
-    categorical: options.Categorical = None,
-    numeric: options.Numeric = None,
-    multi: options.Multi = None,
-    ignore: options.Ignore = None,
-    time: options.Time = None,
-    weight: options.Weight = None,
-    negative_rate: options.NegativeRate = None,
-    seed: options.Seed = None,
-    scratch: options.Scratch = None,
+    *,
+    flags: Flags,
     delimiter: options.Delimiter = None,
     header: options.Header = None,
     encoding: options.Encoding = None,
@@ -43,7 +37,7 @@ def tune(
     """Search for better settings, and save the best model with its settings."""
     with needing_extra("tune"):
         from deepcross import _tune
-    from deepcross._cli.inputs import open_job, read_dialect, read_settings
+    from deepcross._cli.inputs import open_job, read_dialect
     from deepcross._data.readers.paths import digest, list_files
     from deepcross._files import atomic_write
     from deepcross._model import folder
@@ -56,19 +50,7 @@ def tune(
 
     if not 0 <= minutes < math.inf:
         raise DeepcrossError(f"--minutes must be a number of at least 0, not {minutes}.")
-    settings = read_settings(
-        config,
-        positive=positive,
-        categorical=categorical,
-        numeric=numeric,
-        multi=multi,
-        ignore=ignore,
-        time=time,
-        weight=weight,
-        negative_rate=negative_rate,
-        seed=seed,
-        scratch=scratch,
-    )
+    settings = read_settings(config, flags)
     folder.check_destination(out)
     job = open_job(data, valid, label, settings, read_dialect(delimiter, header, encoding))
     job = dataclasses.replace(job, files=tuple(map(digest, list_files(data))))

@@ -14,7 +14,7 @@ import pyarrow as pa
 from deepcross._checks.drift import usual_shares
 from deepcross._checks.leakage import leak_warnings
 from deepcross._checks.overlap import marks_of
-from deepcross._data import Column, Role, names
+from deepcross._data import Column, names
 from deepcross._dataset.counting import Counting, period_starts
 from deepcross._dataset.dataset import BLOCK_ROWS, Dataset
 from deepcross._dataset.holdout import LatestRows, RandomRows
@@ -32,7 +32,7 @@ from deepcross._features.sources import sources_of
 from deepcross._features.target_stats import TargetStatistic
 from deepcross._features.vocabulary import Vocabulary
 from deepcross._progress import progress
-from deepcross._settings import Settings
+from deepcross._settings import Role, Settings
 from deepcross._threads import Threads
 
 MAX_SHARDS = 256

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from deepcross._data import Batch, Column, Role
+from deepcross._data import Batch, Column
 from deepcross._dataset.labelled import LabelledLog, Weighting
 from deepcross._dataset.spool import Spool
 from deepcross._errors import DeepcrossError
@@ -18,6 +18,7 @@ from deepcross._features.rows import KEYS, LABEL, TIME, WEIGHT
 from deepcross._features.sources import Source
 from deepcross._features.vocabulary import Vocabulary, VocabularyBuilder
 from deepcross._progress import progress
+from deepcross._settings import Role
 from deepcross._threads import Threads
 
 logger = logging.getLogger("deepcross")

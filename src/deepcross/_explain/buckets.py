@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from deepcross._checks.leakage import list_keys
-from deepcross._data import Role
 from deepcross._explain.sample import Sample
 from deepcross._features.fields import Field
 from deepcross._features.rows import IDS, NUMBERS
 from deepcross._features.vocabulary import FIRST_ID, MISSING_ID
+from deepcross._settings import Role
 
 MAX_VALUES, RANGES = 24, 5
 

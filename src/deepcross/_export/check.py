@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from deepcross._data import Role, open_log
+from deepcross._data import open_log
 from deepcross._data.values import times
 from deepcross._errors import DeepcrossError
 from deepcross._model.model import Model
 from deepcross._runtime import Scorer
+from deepcross._settings import Role
 from deepcross._threads import Threads
 
 ROWS, TOLERANCE = 500, 1e-5

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from deepcross._data import Role
 from deepcross._export import values
 from deepcross._export.graph import Graph, Value
 from deepcross._export.times import Clock
@@ -13,6 +12,7 @@ from deepcross._features.encoder import Encoder
 from deepcross._features.keys import MIXER
 from deepcross._features.vocabulary import MISSING_ID, UNKNOWN_ID
 from deepcross._runtime import KNOWN, MISSING, UNKNOWN
+from deepcross._settings import Role
 
 
 class EncoderGraph:

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from deepcross._data import Role
 from deepcross._data.values.categories import BOOLEANS, LIST_SEPARATOR, ZERO_FRACTION
 from deepcross._export.graph import Graph, Value
 from deepcross._features.fields import Field
 from deepcross._features.vocabulary import FIRST_ID, MISSING_ID, UNKNOWN_ID
+from deepcross._settings import Role
 
 
 def single_ids(graph: Graph, fields: Sequence[Field], inputs: Mapping[str, Value]) -> Value:

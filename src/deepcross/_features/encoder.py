@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from deepcross._data import Batch, Role
+from deepcross._data import Batch
 from deepcross._features import target_stats
 from deepcross._features.fields import Field
 from deepcross._features.numbers import NumberScale
@@ -25,6 +25,7 @@ from deepcross._features.rows import (
 from deepcross._features.sources import Source
 from deepcross._features.target_stats import TargetStatistic
 from deepcross._features.vocabulary import Vocabulary
+from deepcross._settings import Role
 from deepcross._threads import Threads
 
 

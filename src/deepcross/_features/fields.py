@@ -7,10 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from deepcross._data import Role
 from deepcross._features.sources import Source
 from deepcross._features.vocabulary import UNKNOWN_ID, Vocabulary
-from deepcross._settings import SMALL_LOG, Settings
+from deepcross._settings import SMALL_LOG, Role, Settings
 
 
 @dataclass(repr=False)

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from deepcross._data import Batch, Column, Role
+from deepcross._data import Batch, Column
 from deepcross._features.keys import text_keys
 from deepcross._features.rows import map_items
+from deepcross._settings import Role
 
 TIME_PARTS = ("hour", "weekday")
 

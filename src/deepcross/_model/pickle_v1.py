@@ -15,8 +15,8 @@ import numpy as np
 import pyarrow as pa
 import safetensors.torch
 
-from deepcross._data import Role
 from deepcross._model.serialization import SerializedModel, to_parquet
+from deepcross._settings import Role
 
 _CLASSES = {
     "deepcross._data.guess": ["Role"],

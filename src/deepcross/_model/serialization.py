@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from deepcross._data import Column, Label, Role
+from deepcross._data import Column, Label
 from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._features.encoder import Encoder
 from deepcross._features.fields import Field
@@ -23,7 +23,7 @@ from deepcross._features.vocabulary import FIRST_ID, Vocabulary
 from deepcross._metrics import Calibration, Metrics
 from deepcross._model.member import Member
 from deepcross._model.model import Model, ValidationResult
-from deepcross._settings import Settings
+from deepcross._settings import Role, Settings
 
 FORMAT, VERSION = "deepcross", 1
 

@@ -4,10 +4,10 @@ import dataclasses
 import logging
 from collections.abc import Collection
 
-from deepcross._data import Column, Role, names
+from deepcross._data import Column, names
 from deepcross._errors import DeepcrossError
 from deepcross._model.model import Model
-from deepcross._settings import Settings
+from deepcross._settings import Role, Settings
 
 # These describe one run or one log, and start from their defaults each time.
 OWN = ("negative_rate", "epochs", "seed", "device", "precision", "threads", "scratch")
@@ -16,13 +16,6 @@ FIXED = (
     *("plain", "embedding_size", "numbers", "statistics", "cross", "structure", "cross_layers"),
     *("rank", "experts", "hidden", "batch_norm", "members"),
 )
-_ROLES = {
-    "categorical": Role.categorical,
-    "numeric": Role.numeric,
-    "multi": Role.multi,
-    "ignore": Role.ignored,
-    "time": Role.time,
-}
 
 
 def inherited(
@@ -46,12 +39,10 @@ def inherited(
 
 def _checked(columns: list[Column], settings: Settings) -> list[Column]:
     roles = {column.name: column.role for column in columns}
-    for setting, role in _ROLES.items():
-        listed = getattr(settings, setting)
-        for name in filter(None, [listed]) if isinstance(listed, str) else listed:
-            before = roles.get(names.match([name], roles).get(name, name), Role.ignored)
-            if before is not role:
-                raise _unchangeable(f'column "{name}"', before)
+    for name, role, _ in settings.named_roles():
+        before = roles.get(names.match([name], roles).get(name, name), Role.ignored)
+        if role not in (before, Role.weight):
+            raise _unchangeable(f'column "{name}"', before)
     return columns
 
 

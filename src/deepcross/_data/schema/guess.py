@@ -1,6 +1,6 @@
-"""The rules that guess a column's role from its values and its name."""
+"""The rules that guess a column's role from its values and name, and check a named role."""
 
-from enum import StrEnum, auto
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -16,21 +16,11 @@ from deepcross._data.values.categories import LIST_SEPARATOR, may_be_rounded
 from deepcross._data.values.cells import quote
 from deepcross._data.values.numbers import NUMBER, normalize
 from deepcross._data.values.times import ISO
+from deepcross._errors import DeepcrossError
+from deepcross._settings import Role
 
 MIN_ROWS_FOR_UNIQUE = 50  # In fewer rows, an ordinary column may well never repeat.
 IN_BRACKETS = r"\[[^|]*\]"
-
-
-class Role(StrEnum):
-    """What a column is to the model."""
-
-    label = auto()
-    categorical = auto()
-    numeric = auto()
-    multi = auto()
-    time = auto()
-    weight = auto()
-    ignored = auto()
 
 
 class Guess(NamedTuple):
@@ -82,6 +72,28 @@ def guess_role(sample: Sample, name: str, *, is_code: bool = False) -> Guess:
         or _as_numbers(sample, name, values, hint)
         or _as_text(sample, name, values, hint)
     )
+
+
+def check_named_role(sample: Sample, name: str, role: Role, source: str) -> Guess:
+    """Refuse cells that do not fit the role that the user named, and find how they are written.
+
+    The reason holds only what the cells add to the user's word, and may be empty.
+    """
+    if role is Role.time:
+        values, _ = sample.count_values(name)
+        forms = find_forms(name, values, is_known=True) or [ISO]
+        for batch in sample.batches:  # As ISO, ambiguous dates and other text are refused by row.
+            batch.instants(name, forms[0] if len(forms) == 1 else ISO)
+        return Guess(role, f"times as {forms[0]}", form=forms[0])
+    if role is Role.multi:
+        items = sample.batches[0].lists(name).values[:100].to_pylist()
+        if items and all(re.fullmatch(IN_BRACKETS, item) for item in items):
+            raise DeepcrossError(
+                f'{source}, column "{name}": a list in brackets, such as {quote(items[0])}, would '
+                "be read as one item.\nWrite lists as a|b|c, or save the log as Parquet or JSON "
+                "Lines."
+            )
+    return Guess(role, "")
 
 
 def _as_times(sample: Sample, name: str, values: _Values) -> Guess | None:

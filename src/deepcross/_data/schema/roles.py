@@ -1,21 +1,17 @@
 """Giving each column of a log its role."""
 
 import logging
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from deepcross._data import names
 from deepcross._data.log import Log, missing_column
-from deepcross._data.schema.guess import IN_BRACKETS, Role, guess_role
+from deepcross._data.schema.guess import check_named_role, guess_role
 from deepcross._data.schema.sample import Sample, look_further, take_sample
-from deepcross._data.schema.time_forms import find_forms
-from deepcross._data.values.cells import quote
 from deepcross._data.values.labels import Label, find_fault
-from deepcross._data.values.times import COUNT, ISO
+from deepcross._data.values.times import COUNT
 from deepcross._errors import DeepcrossError
-
-__all__ = ["Column", "Role", "find_roles"]
+from deepcross._settings import NamedRole, Role
 
 
 @dataclass(frozen=True)
@@ -32,18 +28,8 @@ class Column:
         return self.role not in (Role.label, Role.weight, Role.ignored) and self.form != COUNT
 
 
-def find_roles(
-    log: Log,
-    label: Label | None,
-    *,
-    categorical: Sequence[str] = (),
-    numeric: Sequence[str] = (),
-    multi: Sequence[str] = (),
-    ignore: Sequence[str] = (),
-    time: str = "",
-    weight: str = "",
-) -> list[Column]:
-    """The role of every column, in file order: as given, or else from a sample of the rows.
+def find_roles(log: Log, label: Label | None, named: Sequence[NamedRole] = ()) -> list[Column]:
+    """The role of every column, in file order: as `named`, or else from a sample of the rows.
 
     ``label`` is None when the labels are not in the log.
 
@@ -53,49 +39,41 @@ def find_roles(
     >>> [str(column.role) for column in find_roles(log, Label("y"))]
     ['label', 'categorical', 'numeric']
     """
-    given = _resolve(
-        log,
-        {
-            ("--label", Role.label): [label.name] if label else [],
-            ("--categorical", Role.categorical): categorical,
-            ("--numeric", Role.numeric): numeric,
-            ("--multi", Role.multi): multi,
-            ("--ignore", Role.ignored): ignore,
-            ("--time", Role.time): [time] if time else [],
-            ("--weight", Role.weight): [weight] if weight else [],
-        },
-    )
-    sampled = (Role.label, Role.time, Role.multi)
-    read = [name for name in log.columns if name not in given or given[name].role in sampled]
+    if label:
+        named = [NamedRole(label.name, Role.label, "label"), *named]
+    given = _resolve(log, named)
+    # Any cell can be read in these roles, or is checked later, so the sample leaves them out.
+    unchecked = (Role.categorical, Role.numeric, Role.weight, Role.ignored)
+    read = [name for name in log.columns if name not in given or given[name].role not in unchecked]
     sample = take_sample(log, read, labelled=label is not None)
     if not sample.rows:
         raise DeepcrossError(f"{log.name} has only empty rows.\nGive a log with rows of data.")
     if label:
         _check_label(log, sample, label)
-    for name in (name for name, column in given.items() if column.role is Role.multi):
-        _check_lists(log, sample, name)
     later = look_further(log, sample, read)
-    given |= {n: _with_form(sample, c) for n, c in given.items() if c.role is Role.time}
-    columns = [
-        given.get(name) or _guess(log, later.get(name, sample), name) for name in log.columns
-    ]
+    columns = []
+    for name in log.columns:
+        rows = later.get(name, sample)
+        columns.append(
+            _checked(log, rows, given[name]) if name in given else _guess(log, rows, name)
+        )
     _check_features(log, columns)
     return columns
 
 
-def _resolve(log: Log, flags: Mapping[tuple[str, Role], Sequence[str]]) -> dict[str, Column]:
-    """The columns whose role the user gave."""
+def _resolve(log: Log, named: Sequence[NamedRole]) -> dict[str, Column]:
+    """The columns whose role the user gave, by the log's spelling of their names."""
     given: dict[str, Column] = {}
-    for (flag, role), listed in flags.items():
-        for name in [listed] if isinstance(listed, str) else listed:
-            own = names.match([name], log.columns).get(name)
-            if own is None:
-                raise missing_column(name, log.columns, log.name)
-            column = Column(own, role, f"named by {flag}")
-            if given.setdefault(own, column) != column:
-                raise DeepcrossError(
-                    f'column "{name}" is {given[own].reason} and by {flag}.\nGive it one role.'
-                )
+    for name, role, setting in named:
+        spelling = names.match([name], log.columns).get(name)
+        if spelling is None:
+            raise missing_column(name, log.columns, log.name)
+        column = Column(spelling, role, f"named by --{setting}")
+        if given.setdefault(spelling, column) != column:
+            raise DeepcrossError(
+                f'column "{name}" is {given[spelling].reason} and by --{setting}.\n'
+                "Give it one role."
+            )
     return given
 
 
@@ -108,21 +86,10 @@ def _check_label(log: Log, sample: Sample, label: Label) -> None:
         batch.labels(label)
 
 
-def _check_lists(log: Log, sample: Sample, name: str) -> None:
-    items = sample.batches[0].lists(name).values[:100].to_pylist()
-    if items and all(re.fullmatch(IN_BRACKETS, item) for item in items):
-        raise DeepcrossError(
-            f'{log.name}, column "{name}": a list in brackets, such as {quote(items[0])}, would be '
-            "read as one item.\nWrite lists as a|b|c, or save the log as Parquet or JSON Lines."
-        )
-
-
-def _with_form(sample: Sample, column: Column) -> Column:
-    values, _ = sample.count_values(column.name)
-    forms = find_forms(column.name, values, is_known=True) or [ISO]
-    for batch in sample.batches:  # As ISO, ambiguous dates and other text are refused by row.
-        batch.instants(column.name, forms[0] if len(forms) == 1 else ISO)
-    return Column(column.name, column.role, f"{column.reason}: times as {forms[0]}", forms[0])
+def _checked(log: Log, sample: Sample, column: Column) -> Column:
+    found = check_named_role(sample, column.name, column.role, log.name)
+    reason = f"{column.reason}: {found.reason}" if found.reason else column.reason
+    return Column(column.name, column.role, reason, found.form)
 
 
 def _guess(log: Log, sample: Sample, name: str) -> Column:

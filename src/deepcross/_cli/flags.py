@@ -1,0 +1,96 @@
+"""Flags that set settings. Their names, types, help and defaults come from the settings."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from typer import Option
+
+from deepcross._cli.options import split
+from deepcross._errors import DeepcrossError
+from deepcross._settings import ROLE_SETTINGS, Settings
+
+Flags = Mapping[str, Any]  # The settings that were given on the command line, by name.
+Command = Callable[..., None]
+
+ROLES = ["positive", *ROLE_SETTINGS]
+
+_FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
+_METAVARS = {"positive": "V,V", "negative_rate": "W", "scratch": "DIR"}
+
+
+def with_flags(*settings: str) -> Callable[[Command], Command]:
+    """Give a command a flag for each setting. Its parameter `flags` gets those that were given."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**arguments: Any) -> None:
+            values = {name: arguments.pop(name) for name in settings}
+            flags = {
+                name: split(value) if isinstance(value, list) else value
+                for name, value in values.items()
+                if value is not None
+            }
+            command(**arguments, flags=flags)
+
+        parameters: list[inspect.Parameter] = []
+        for parameter in inspect.signature(command, eval_str=True).parameters.values():
+            parameters += map(_parameter, settings) if parameter.name == "flags" else [parameter]
+        # Typer makes the command line from the signature and the annotations.
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
+
+
+def read_settings(config: Path | None, flags: Flags) -> Settings:
+    """The defaults, overridden by the config file and then by the flags.
+
+    A column that a flag lists loses any role that one of the file's lists gave it.
+    """
+    try:
+        settings = Settings.from_toml(config) if config else Settings()
+    except OSError as error:
+        raise DeepcrossError(
+            f"cannot read {config}: {error.strerror}.\nGive --config a TOML file of settings."
+        ) from None
+    lists = [name for name in ROLE_SETTINGS if _is_list(name)]
+    flagged = {column for name in lists for column in flags.get(name, ())}
+    rest = {name: [c for c in getattr(settings, name) if c not in flagged] for name in lists}
+    return settings.updated({**rest, **flags})
+
+
+def _is_list(setting: str) -> bool:
+    return get_origin(_FIELDS[setting].type) is tuple
+
+
+def _parameter(setting: str) -> inspect.Parameter:
+    field = _FIELDS[setting]
+    text = field.metadata["help"]
+    value_type: Any
+    metavar: str | None
+    if _is_list(setting):
+        value_type, metavar = list[str], "C,C"
+    elif get_origin(field.type) is Literal:
+        value_type, metavar = str, "KIND"
+        text += f" One of {', '.join(get_args(field.type))}."
+    elif field.type in (str, bool, float):
+        value_type, metavar = field.type, "COL" if setting in ROLE_SETTINGS else None
+    else:
+        value_type, metavar = int, "N"
+    if value_type is not bool and field.default not in ((), ""):
+        text += f" Default: {field.default}."
+    option = Option(
+        f"--{setting.replace('_', '-')}",
+        help=text,
+        metavar=_METAVARS.get(setting, metavar),
+        rich_help_panel="Column roles" if setting in (*ROLES, "negative_rate") else "Training",
+    )
+    annotation = Annotated[value_type | None, option]
+    return inspect.Parameter(
+        setting, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
