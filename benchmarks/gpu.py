@@ -33,14 +33,12 @@ def step_speeds(repeats: int) -> Iterator[list[str]]:
     rng = np.random.default_rng(0)
     labels, ids = criteo_shaped.draw(steps.STEPS * steps.BATCH_SIZE, rng)
     for name, network in [("Full rank", steps.FULL_RANK), ("Rank 64", steps.RANK_64)]:
-        member, plan, block = steps.prepare(
-            ids, labels, network | {"device": "cuda"}, 1, ProcessGroup()
-        )
-        own = partial(
-            AutogradTrainer(member, plan).train, block, rng.permutation(len(labels)), 0, 0
-        )
+        on_gpu = network | {"device": "cuda"}
+        member, plan, block = steps.prepare(ids, labels, on_gpu, 1, ProcessGroup())
+        trainer = AutogradTrainer(member, plan)
+        own = partial(trainer.train, block, rng.permutation(len(labels)), steps_done=0, seed=0)
         passes = [own] + [
-            torch_step.trainer(block.inputs.rows, block.labels, network, form)
+            torch_step.trainer(block.inputs.single_rows, block.labels, network, form)
             for form in torch_step.FORMS
         ]
         _, *rounds = [list(map(seconds, passes)) for _ in range(1 + repeats)]

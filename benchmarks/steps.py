@@ -1,5 +1,6 @@
 """The training step alone, against TorchRec and against the CPU's matrix-multiply rate."""
 
+import dataclasses
 import json
 import time
 from collections.abc import Iterator
@@ -13,16 +14,19 @@ import pyarrow as pa
 import torch
 from harness import run_peer
 
+from deepcross._data import Label
 from deepcross._dataset.dataset import Block, Dataset
 from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._dataset.spool import Spool
 from deepcross._engine.matmul import has_bfloat16, multiply, torch_threads
-from deepcross._features.encoder import Encoder, Inputs
+from deepcross._features.encoder import Encoder
 from deepcross._features.fields import Field
-from deepcross._features.sources import Source
-from deepcross._features.vocabulary import Vocabulary
+from deepcross._features.kinds.categorical import CategoricalFeature
 from deepcross._model.member import Member
-from deepcross._settings import Role, Settings
+from deepcross._settings import Settings
+from deepcross._targets.counts import ClassCounts
+from deepcross._targets.loss import LogLoss
+from deepcross._targets.target import Target
 from deepcross._threads import cores
 from deepcross._training.distributed import ProcessGroup
 from deepcross._training.fused_trainer import FusedTrainer
@@ -36,31 +40,43 @@ RANK_64 = COMMON | {"rank": 64, "cross_layers": 2, "hidden": [256, 128], "member
 
 
 def prepare(
-    ids: np.ndarray, labels: np.ndarray, network: dict[str, Any], threads: int, team: ProcessGroup
+    ids: np.ndarray, labels: np.ndarray, network: dict[str, Any], threads: int, group: ProcessGroup
 ) -> tuple[Member, TrainingPlan, Block]:
-    sizes, no_values = ids.max(axis=1) + 1, Vocabulary.empty(pa.string())
-    fields = [Field(Source("", Role.categorical), no_values, np.arange(size), 16) for size in sizes]
-    shard = Spool(Path())
-    shard.rows = len(labels)
-    encoder, settings = Encoder(fields, [], []), Settings().updated({"device": "cpu"} | network)
-    dataset = Dataset(encoder, [shard], shard, labels.mean(), np.ones(2), TrainingMetadata())
-    plan = TrainingPlan.make(settings, dataset, threads, team, None)
-    member = new_member(dataset, settings)
-
-    rows = np.ascontiguousarray(ids.T + (np.cumsum(sizes) - sizes), np.int32)
-    no_lists = np.empty(0, np.int32), np.empty((0, len(rows) + 1), np.int64)
-    inputs = Inputs(rows, *no_lists, np.empty((len(rows), 0), np.float32))
-    return member, plan, Block(inputs, labels.astype("f4"), np.ones(len(rows), "f4"))
+    """A new member, its plan and one block of rows, for categories that are already ids."""
+    features = []
+    for number, count in enumerate(ids.max(axis=1) + 1):
+        field = Field.empty(f"c{number}", pa.string())
+        field = dataclasses.replace(field, embedding_rows=np.arange(count), size=16)
+        features.append(CategoricalFeature(column=field.column, fields=(field,)))
+    encoder, counts = Encoder(features), ClassCounts()
+    counts.add(labels)
+    shard = Spool(Path(), block_rows=len(labels))
+    shard.rows = len(labels)  # The plan asks only for the number.
+    dataset = Dataset(
+        encoder=encoder,
+        target=Target(Label("label")),
+        loss=LogLoss(counts),
+        shards=[shard],
+        valid=shard,
+        metadata=TrainingMetadata(),
+    )
+    settings = Settings().updated({"device": "cpu"} | network)
+    plan = TrainingPlan.create(settings, dataset, threads=threads, group=group)
+    layout = encoder.layout
+    member = new_member(layout, settings, output_bias=dataset.loss.initial_bias)
+    rows = dict(zip(layout.singles, map(pa.array, ids), strict=True))
+    inputs = layout.assemble(rows, dense=np.empty((len(labels), 0), np.float32))
+    return member, plan, Block(inputs, labels.astype("f4"), np.ones(len(labels), "f4"))
 
 
 def own_speed(ids: np.ndarray, labels: np.ndarray, network: dict[str, Any]) -> tuple[float, int]:
     """Rows a second, and the FLOPs of one row's forward and backward matrix products."""
     member, plan, block = prepare(ids, labels, network, cores(), ProcessGroup())
-    learner, seconds = FusedTrainer(member, plan, np.random.default_rng(0)), []
+    trainer, seconds = FusedTrainer(member, plan, np.random.default_rng(0)), []
     with torch_threads(1):
-        for picks in np.arange(len(labels)).reshape(-1, BATCH_SIZE):
+        for indices in np.arange(len(labels)).reshape(-1, BATCH_SIZE):
             start = time.perf_counter()
-            learner.train(block, picks, len(seconds), 0)
+            trainer.train(block, indices, steps_done=len(seconds), seed=0)
             seconds.append(time.perf_counter() - start)
             if sum(seconds[2:]) > SECONDS:
                 break

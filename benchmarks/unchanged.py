@@ -97,8 +97,8 @@ def record(case: str) -> dict[str, Any]:
         reports.append(deepcross(f"explain {model} new.parquet --json"))
     return {
         "weights": {name: tensor.tobytes().hex() for name, tensor in weights.items()},
-        "tables": [
-            pq.read_table(model / manifest["files"][part]).to_pydict()
+        "tables": [  # The order of the fields in a file is free.
+            sorted(map(str, pq.read_table(model / manifest["files"][part]).to_pylist()))
             for part in ("vocabularies", "statistics")
         ],
         "manifest": [manifest[key] for key in ("calibration", "history", "experience", "columns")],

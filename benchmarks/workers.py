@@ -18,7 +18,7 @@ import steps
 from harness import cpu_name, run, table
 
 from deepcross._engine.matmul import torch_threads
-from deepcross._training.distributed import ProcessGroup, joined
+from deepcross._training.distributed import ProcessGroup, process_group
 from deepcross._training.fused_trainer import FusedTrainer
 
 STEPS, WARM_STEPS = 24, 4
@@ -26,26 +26,28 @@ STEPS, WARM_STEPS = 24, 4
 
 def work(is_apart: bool) -> None:
     """One worker's part. The leader prints the figures."""
-    with joined(on_gpus=False) as team, torch_threads(1):
-        partners = ProcessGroup() if is_apart else team
+    with process_group(on_gpus=False) as group, torch_threads(1):
+        partners = ProcessGroup() if is_apart else group
         rows = steps.BATCH_SIZE * STEPS
         labels, ids = criteo_shaped.draw(2 * rows, np.random.default_rng(0))
-        network = steps.FULL_RANK | {"batch_size": steps.BATCH_SIZE * partners.size}
+        network = steps.FULL_RANK | {"batch_size": steps.BATCH_SIZE * partners.world_size}
         member, plan, block = steps.prepare(ids, labels, network, 1, partners)
-        learner = FusedTrainer(member, plan, np.random.default_rng(0))
-        warm, timed = np.split(np.arange(rows) + team.rank * rows, [WARM_STEPS * steps.BATCH_SIZE])
-        learner.train(block, warm, 0, 0)
-        team.collect("ready")
+        trainer = FusedTrainer(member, plan, np.random.default_rng(0))
+        warm, timed = np.split(np.arange(rows) + group.rank * rows, [WARM_STEPS * steps.BATCH_SIZE])
+        trainer.train(block, warm, steps_done=0, seed=0)
+        group.all_gather_object("ready")
         start = time.perf_counter()
-        learner.train(block, timed, WARM_STEPS, 0)
-        seconds = max(team.collect(time.perf_counter() - start))
+        trainer.train(block, timed, steps_done=WARM_STEPS, seed=0)
+        seconds = max(group.all_gather_object(time.perf_counter() - start))
         figures = {
-            "speed": team.size * len(timed) / seconds,
+            "speed": group.world_size * len(timed) / seconds,
             "network": 4 * sum(p.numel() for p in member.network.parameters()),
-            "rows": 4 * (2 + 16) * len(np.unique(block.inputs.rows[timed[: steps.BATCH_SIZE]])),
+            "rows": 4
+            * (2 + 16)
+            * len(np.unique(block.inputs.single_rows[timed[: steps.BATCH_SIZE]])),
             "table": member.table.nbytes,
         }
-        if team.is_leader:
+        if group.is_leader:
             print(json.dumps(figures))
 
 

@@ -13,10 +13,12 @@ import pyarrow as pa
 import pytest
 import torch
 
-from deepcross import _pipeline
 from deepcross._data import Label, find_roles, open_log
-from deepcross._dataset.labelled import LabelledLog
+from deepcross._pipeline import training
+from deepcross._pipeline.job import Job
 from deepcross._settings import Settings
+from deepcross._targets.labelled import LabelledLog
+from deepcross._targets.target import Target
 
 
 def pytest_runtest_setup(item):
@@ -38,13 +40,19 @@ SMALL = {"members": 1, "epochs": 3, "hidden": (16,), "statistics": 4, "threads":
 
 @pytest.fixture(scope="session")
 def job():
-    """Makes the job and the settings for a table whose label is its first column."""
+    """Makes the job for a table whose label is its first column."""
 
     def make(table, **changes):
         settings, table = Settings().updated(SMALL | changes), pa.table(table)
         log, label = open_log(table), Label(table.column_names[0], settings.positive)
-        columns = find_roles(log, label, settings.named_roles())
-        return _pipeline.Job(label, columns, LabelledLog.by_column(log, label)), settings
+        return Job(
+            settings=settings,
+            columns=find_roles(log, label, settings.named_roles()),
+            train=LabelledLog(log, Target(label)),
+            valid=None,
+            init_model=None,
+            file_digests=(),
+        )
 
     return make
 
@@ -52,7 +60,7 @@ def job():
 @pytest.fixture(scope="session")
 def train(job):
     """Trains a small model on a table whose label is its first column."""
-    return lambda table, **changes: _pipeline.train(*job(table, **changes))
+    return lambda table, **changes: training.train(job(table, **changes))
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,7 @@
-import dataclasses
 import json
 import pickle
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -64,10 +64,12 @@ def test_the_public_names():
     assert not hasattr(deepcross, "Settings")
 
 
-def test_every_setting_is_a_parameter_with_the_same_default():
-    defaults = dataclasses.asdict(Settings())
-    del defaults["seed"]
-    assert DCNClassifier().get_params() == defaults | {"random_state": None}
+def test_every_documented_setting_is_a_parameter_with_that_default():
+    page = (Path(__file__).parents[1] / "docs" / "settings.md").read_text()
+    rows = re.findall(r"^\| `(\w+)` \| `([^`]*)` \| \S", page, re.MULTILINE)
+    documented = {name: json.loads(default) for name, default in rows if name != "seed"}
+    parameters = json.loads(json.dumps(DCNClassifier().get_params()))
+    assert parameters == documented | {"random_state": None}
 
 
 def test_every_kind_of_frame_gives_the_same_model(fitted, X, y):

@@ -6,7 +6,6 @@ import logging
 import numpy as np
 import pyarrow as pa
 import pytest
-from sklearn.metrics import roc_auc_score
 
 from deepcross._data import open_log
 from deepcross._data.synthetic import ad_log
@@ -23,13 +22,21 @@ def model(train):
     return train(LOG)
 
 
-@pytest.mark.parametrize("structure", ["parallel", "stacked", "cross-only", "deep-only"])
-@pytest.mark.parametrize("cross", ["v1", "v2", "low-rank", "mix", "gated"])
-def test_every_network_learns_a_cross_with_no_statistics(train, cross, structure):
+def xor_auc(train, **network):
     a, b = np.random.default_rng(0).integers(0, 2, (2, 1200))
-    options = {"cross": cross, "structure": structure, "statistics": 0, "learning_rate": 0.02}
-    model = train({"y": a ^ b, "user": a, "ad": b}, **options)
-    assert model.validation.auc > 0.99
+    table = {"y": a ^ b, "user": a, "ad": b}
+    return train(table, statistics=0, learning_rate=0.02, **network).validation.auc
+
+
+@pytest.mark.parametrize("structure", ["parallel", "stacked", "cross-only"])
+@pytest.mark.parametrize("cross", ["v1", "v2", "low-rank", "mix", "gated"])
+def test_every_cross_layer_learns_a_cross_with_no_mlp_or_statistics(train, cross, structure):
+    assert xor_auc(train, cross=cross, structure=structure, hidden=()) > 0.99
+
+
+def test_without_cross_layers_only_an_mlp_learns_a_cross(train):
+    assert xor_auc(train, structure="deep-only", hidden=()) < 0.85
+    assert xor_auc(train, structure="deep-only") > 0.99
 
 
 def test_an_unseen_value_is_scored_by_a_trained_row_and_reported(train, score, caplog):
@@ -67,12 +74,25 @@ def test_numbers_of_any_scale_do_not_drown_a_category(train, numbers):
 
 
 @pytest.mark.parametrize(
-    "column",
-    [[0.5, 2.5], ["a", "b"], ["comedy|crime", "crime"], [["comedy", "crime"], []]],
+    ("role", "seen", "new"),
+    [
+        # Read as a category, every new value but the first pair's would be unknown.
+        ("categorical", ["a", "b"], ["a", "b"]),
+        ("numeric", [0.5, 2.5], [0.7, 2.2]),
+        ("multi", ["comedy|crime", "crime"], ["crime|comedy", "crime|crime"]),
+        ("multi", [["comedy", "crime"], []], [["comedy"], []]),
+        (
+            "time",
+            ["2024-03-04 09:00", "2024-03-04 21:00"],
+            ["2024-03-11 09:30", "2024-03-11 21:05"],
+        ),
+    ],
 )
-def test_one_column_of_any_role_is_enough(train, score, column):
-    model = train({"y": Y, "x": column * 100}, epochs=20)
-    assert roc_auc_score([1, 0], score(model, {"x": column})) == 1
+def test_one_column_of_any_role_is_enough(train, score, role, seen, new):
+    model = train({"y": Y, "x": seen * 100}, epochs=20)
+    assert model.columns[1].role == role
+    click, no_click = score(model, {"x": new})
+    assert click > no_click
 
 
 def test_a_constant_number_scores_other_values(train, score):
@@ -109,7 +129,7 @@ def test_a_score_does_not_depend_on_its_batch_mates(model, score):
 def test_a_score_does_not_depend_on_the_threads(model, score, monkeypatch):
     whole = score(model, NEW)
     monkeypatch.setattr("deepcross._threads.cores", lambda: 3)
-    monkeypatch.setattr("deepcross._model.member.THREAD_ROWS", 100)
+    monkeypatch.setattr("deepcross._model.member.MIN_THREAD_ROWS", 100)
     assert np.array_equal(score(model, NEW), whole)
 
 
@@ -121,14 +141,14 @@ def test_the_best_state_is_kept_and_training_stops_early(train):
 
 
 def test_scores_are_calibrated_on_new_rows(train):
-    figures = evaluate(train(ad_log(20_000)), open_log(ad_log(20_000, seed=1))).figures
+    figures = evaluate(train(ad_log(20_000)), open_log(ad_log(20_000, seed=1))).metrics
     assert figures.calibration == pytest.approx(1, abs=0.06)
     assert figures.auc > 0.72
 
 
 def test_the_papers_embedding_sizes(train):
     table = pa.table({"y": Y * 3, "ad": [f"a{n % 79}" for n in range(600)]})
-    [field] = train(table, embedding_size="paper").encoder.fields
+    [field] = train(table, embedding_size="paper").encoder.fields.values()
     assert field.size == 18  # 6 · 81^(1/4), give or take the unknown row.
 
 
@@ -205,4 +225,5 @@ def test_nothing_to_learn_from_is_refused(train):
 def test_the_plain_model_has_no_additions(train):
     model = train(LOG, plain=True, members="auto", statistics="auto")
     assert (len(model.members), model.encoder.statistics) == (1, [])
-    assert [(scale.width, scale.logarithmic) for scale in model.encoder.scales] == [(1, True)] * 2
+    numbers = [feature for feature in model.encoder.features if feature.role == "numeric"]
+    assert [(f.fields, f.dense_slot.size, f.logarithmic) for f in numbers] == [((), 1, True)] * 2

@@ -4,11 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from deepcross import DeepcrossError, _pipeline, _tune
-from deepcross._data import Label, find_roles, open_log
+from deepcross import DeepcrossError, _tune
 from deepcross._data.synthetic import ad_log
-from deepcross._dataset.labelled import LabelledLog
 from deepcross._model.model import ValidationResult
+from deepcross._pipeline import training
 from deepcross._settings import Settings
 
 START = Settings(statistics=0, threads=1)
@@ -16,30 +15,33 @@ CHECKS = 10
 
 
 @pytest.fixture
-def search(monkeypatch, caplog):
+def search(job, monkeypatch, caplog):
     """Searches with a stand-in for training, whose every validation check takes a second."""
-    log, label = open_log(ad_log(200)), Label("click")
-    job = _pipeline.Job(label, find_roles(log, label), LabelledLog.by_column(log, label))
     caplog.set_level(logging.INFO, "deepcross")
 
     def run(seconds, loss, start=START):
         seen = SimpleNamespace(now=0, tried=[], datasets=[], finished=[], bests=[])
 
-        def fit(job, dataset, settings):
+        def fit(trial_job, dataset, on_validation=lambda _: None):
+            settings = trial_job.settings
             seen.tried.append(settings)
             seen.datasets.append(dataset)
             history = []
             for epoch in range(1, CHECKS + 1):
                 seen.now += 1
                 history.append(ValidationResult(epoch, loss(settings) + 1 / epoch, None))
-                job.on_check(history[-1])
+                on_validation(history[-1])
             model = SimpleNamespace(settings=settings, history=history, validation=history[-1])
             seen.finished.append(model)
             return model
 
-        monkeypatch.setattr(_pipeline, "fit", fit)
+        monkeypatch.setattr(training, "fit", fit)
         monkeypatch.setattr(_tune, "monotonic", lambda: seen.now)
-        seen.best = _tune.search(job, start, seconds, seen.bests.append)
+        seen.best = _tune.search(
+            dataclasses.replace(job(ad_log(200)), settings=start),
+            seconds=seconds,
+            on_best=seen.bests.append,
+        )
         return seen
 
     return run

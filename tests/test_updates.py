@@ -39,11 +39,15 @@ def test_an_update_learns_new_values_and_keeps_absent_ones(first):
 
 def test_known_values_keep_their_rows_and_new_ones_start_from_the_unknown(first):
     old, new = first._model, update(first, *day({"d": 0.1, "b": 0.5}))._model
-    [member] = initialization.warm_start(old.members, old.encoder, new.encoder, old.settings, 1)
+    [member] = initialization.warm_start(
+        old.members, previous=old.encoder, encoder=new.encoder, settings=old.settings, decay=1
+    )
 
     def rows(model, table):
-        field = model.encoder.fields[0]
-        return dict(zip(field.vocabulary.values.to_pylist(), table[field.lines[2:]], strict=True))
+        field = model.encoder.fields["ad"]
+        return dict(
+            zip(field.vocabulary.values.to_pylist(), table[field.embedding_rows[2:]], strict=True)
+        )
 
     wanted = rows(old, old.members[0].table) | {"d": old.members[0].table[0]}
     torch.testing.assert_close(rows(new, member.table), wanted, atol=0, rtol=0)
@@ -66,7 +70,7 @@ def test_tables_stay_within_their_budget_and_make_room_for_new_values():
         encoder = model._model.encoder
         assert max(len(s.index) for s in encoder.statistics) <= 25
         assert len(model._model.members[0].table) <= 25 + 2 + 3
-        assert set(ads) <= set(encoder.fields[0].vocabulary.values.to_pylist())
+        assert set(ads) <= set(encoder.fields["ad"].vocabulary.values.to_pylist())
     low, high = scores(model, ["7-0", "7-1"])
     assert low < 0.4 < 0.6 < high
 

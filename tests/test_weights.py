@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from deepcross import _pipeline
 from deepcross._errors import DeepcrossError
+from deepcross._pipeline import training
 
 RNG = np.random.default_rng(0)
 Y, AD = np.arange(20_000) % 2, RNG.choice(list("abc"), 20_000)
@@ -31,7 +31,7 @@ def test_other_weights_and_the_rate_both_apply(train, score):
 
 def test_statistics_count_weights(job):
     table = {"y": Y, "ad": AD, "w": np.where(Y, 1, 3)}
-    with _pipeline.encoded(*job(table, weight="w")) as dataset:
+    with training.build_dataset(job(table, weight="w")) as dataset:
         clicks, rows = dataset.encoder.statistics[0].totals[0]
     assert (clicks / rows, rows) == (0.25, 18_000)
 

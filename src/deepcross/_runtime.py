@@ -1,23 +1,22 @@
 """An exported ONNX file, loaded for scoring. It needs ONNX Runtime, and never torch."""
 
 import hashlib
-import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import onnxruntime
 
 from deepcross._errors import DeepcrossError
 
-METADATA_KEY = "deepcross"
+METADATA_KEY, METADATA_VERSION = "deepcross", 2
 KNOWN, MISSING, UNKNOWN = 0, 1, 2  # The values of the second output.
 SEAL_BYTES = 64  # The file ends with the SHA-256, in hex, of all that comes before.
 CHUNK_ROWS = 1024  # The graph pads lists to the longest, so many rows at once could fill memory.
 
 
-class Input(NamedTuple):
+class Input(msgspec.Struct, frozen=True):
     """A column, and the graph's input for it. They share a name unless an output has taken it."""
 
     column: str
@@ -30,20 +29,38 @@ class Input(NamedTuple):
         return self.role == "numeric"
 
 
+class Metadata(msgspec.Struct, kw_only=True):
+    """What the file says about itself, as JSON under `METADATA_KEY`. These names are the format."""
+
+    version: int = 1  # Version 1 did not state it, and is otherwise read as version 2 is.
+    inputs: list[Input]
+    data: str  # The name of the file beside it that holds its tables, if they did not fit.
+
+
+class _Version(msgspec.Struct):
+    version: int = 1
+
+
 class Scorer:
+    """`version` identifies the model: it is the start of the file's SHA-256."""
+
     def __init__(self, path: Path, threads: int = 0) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = threads, 4
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 4  # Only fatal errors. Others are raised.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
             self.version = _digest_if_sealed(path)[:12]
             self.session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-            described = json.loads(self.session.get_modelmeta().custom_metadata_map[METADATA_KEY])
-            if data_name := described["data"]:
-                _check_data(path.with_name(data_name))
-            self.inputs = [Input(**entry) for entry in described["inputs"]]
+            metadata = _read_metadata(self.session, path)
+            if metadata.data:
+                _check_data(path.with_name(metadata.data))
+            self.inputs = metadata.inputs
             self.outputs = [output.name for output in self.session.get_outputs()]
+            # The first run is slow, and shows whether the graph runs at all.
             self.score({i.name: np.array([np.nan if i.is_number else ""]) for i in self.inputs})
+        except DeepcrossError:
+            raise
         except Exception as error:  # ONNX Runtime's errors have no base class of their own.
             raise DeepcrossError(
                 f"{path} is not a whole model that deepcross exported ({error!s:.200}).\n"
@@ -62,8 +79,22 @@ class Scorer:
         return probabilities, states
 
 
+def _read_metadata(session: onnxruntime.InferenceSession, path: Path) -> Metadata:
+    text = session.get_modelmeta().custom_metadata_map[METADATA_KEY]
+    version = msgspec.json.decode(text, type=_Version).version
+    if version > METADATA_VERSION:
+        raise DeepcrossError(
+            f"{path} has format version {version}, and this deepcross reads up to "
+            f"{METADATA_VERSION}. Upgrade deepcross."
+        )
+    return msgspec.json.decode(text, type=Metadata)
+
+
 def _digest_if_sealed(path: Path) -> str:
-    """ONNX Runtime would load damaged weights, and give wrong scores without a word."""
+    """The file's SHA-256, if it ends with the right checksum.
+
+    ONNX Runtime alone would load damaged weights, and give wrong scores with no error.
+    """
     content = memoryview(path.read_bytes())
     digest, seal = hashlib.sha256(content[:-SEAL_BYTES]), content[-SEAL_BYTES:]
     if digest.hexdigest().encode() != seal:

@@ -11,9 +11,10 @@ from typing import Any, get_args
 import optuna
 from optuna.trial import TrialState
 
-from deepcross import _pipeline
 from deepcross._errors import DeepcrossError
 from deepcross._model.model import Model, ValidationResult
+from deepcross._pipeline import training
+from deepcross._pipeline.job import Job
 from deepcross._settings import Cross, Settings
 
 # The other kinds of cross layer train several times slower, so these get the first trials.
@@ -28,32 +29,34 @@ class _OutOfTime(Exception):
     pass
 
 
-def search(
-    job: _pipeline.Job, start: Settings, seconds: float, on_best: Callable[[Model], None]
-) -> Model:
+def search(job: Job, *, seconds: float, on_best: Callable[[Model], None]) -> Model:
     """The model of least validation log loss. `on_best` gets each that is the best so far.
 
-    The first trial is `start` itself, and it finishes however long it takes. A later trial is
+    The first trial has the job's own settings, and finishes however long it takes. A later one is
     dropped at its first validation check after the deadline.
     """
     deadline = monotonic() + seconds
+    start = job.settings
     study = _new_study(start)
-    with _pipeline.encoded(job, start) as dataset:
+    with training.build_dataset(job) as dataset:
         first = study.ask()
         _suggest(first, start)  # Tells the sampler where the search starts.
-        best = _pipeline.fit(job, dataset, start)
-        for step, check in enumerate(best.history):
-            first.report(check.log_loss, step)
+        best = training.fit(job, dataset)
+        for step, result in enumerate(best.history):
+            first.report(result.log_loss, step)
         study.tell(first, best.validation.log_loss)
-        _note(first, f"log loss {best.validation.log_loss:.4f}", "the starting settings")
+        _log_trial(first, f"log loss {best.validation.log_loss:.4f}", "the starting settings")
         on_best(best)
 
         while monotonic() < deadline:
             trial = study.ask()
             changes = _suggest(trial, start)
             try:
-                watched = dataclasses.replace(job, on_check=_watcher(trial, best, deadline))
-                model = _pipeline.fit(watched, dataset, start.updated(changes))
+                model = training.fit(
+                    dataclasses.replace(job, settings=start.updated(changes)),
+                    dataset,
+                    on_validation=_pruning_callback(trial, best, deadline),
+                )
             except _OutOfTime:
                 outcome = "out of time"
             except optuna.TrialPruned:
@@ -66,9 +69,12 @@ def search(
                 study.tell(trial, model.validation.log_loss)
                 outcome = f"log loss {model.validation.log_loss:.4f}"
                 if model.validation.log_loss < best.validation.log_loss:
-                    on_best(best := model)
+                    best = model
+                    on_best(best)
                     outcome += ", the best so far"
-            _note(trial, outcome, ", ".join(f"{k} = {json.dumps(v)}" for k, v in changes.items()))
+            _log_trial(
+                trial, outcome, ", ".join(f"{k} = {json.dumps(v)}" for k, v in changes.items())
+            )
     return best
 
 
@@ -79,8 +85,15 @@ def _new_study(start: Settings) -> optuna.Study:
         pruner=optuna.pruners.MedianPruner(n_startup_trials=1),
     )
     study.enqueue_trial(
-        {"cross": start.cross, "cross_layers": start.cross_layers, "dropout": start.dropout}
-        | {"rank_doublings": 0, "width_doublings": 0, "l2_factor": 1.0, "decay_factor": 1.0}
+        {
+            "cross": start.cross,
+            "cross_layers": start.cross_layers,
+            "dropout": start.dropout,
+            "rank_doublings": 0,
+            "width_doublings": 0,
+            "l2_factor": 1.0,
+            "decay_factor": 1.0,
+        }
     )
     for cross in FAST_CROSSES * 2:
         study.enqueue_trial({"cross": cross})
@@ -111,23 +124,23 @@ def _suggest(trial: optuna.Trial, start: Settings) -> dict[str, Any]:
     return changes
 
 
-def _watcher(
+def _pruning_callback(
     trial: optuna.Trial, best: Model, deadline: float
 ) -> Callable[[ValidationResult], None]:
-    """What ends a trial early: the deadline, or being behind most of the finished trials."""
+    """A callback that ends a trial at the deadline, or once it is behind most finished trials."""
     steps = itertools.count()
     # A strong penalty starts slowly and may still win, so no trial is judged by its start.
-    grace = min(best.history, key=lambda check: check.log_loss).epoch / 2
+    grace = min(best.history, key=lambda result: result.log_loss).epoch / 2
 
-    def watch(check: ValidationResult) -> None:
+    def on_validation(result: ValidationResult) -> None:
         if monotonic() >= deadline:
             raise _OutOfTime
-        trial.report(check.log_loss, next(steps))
-        if check.epoch >= grace and trial.should_prune():
+        trial.report(result.log_loss, next(steps))
+        if result.epoch >= grace and trial.should_prune():
             raise optuna.TrialPruned
 
-    return watch
+    return on_validation
 
 
-def _note(trial: optuna.Trial, outcome: str, settings: str) -> None:
+def _log_trial(trial: optuna.Trial, outcome: str, settings: str) -> None:
     logger.info(f"trial {trial.number + 1}: {outcome} ({settings})")

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import safetensors.numpy
 
 from deepcross._model import folder
 
@@ -16,7 +17,7 @@ import signal
 from deepcross._cli import main
 from deepcross._training import checkpoint
 signal.signal(signal.SIGINT, signal.default_int_handler)
-checkpoint.MIN_SECONDS = checkpoint.PATIENCE = 0
+checkpoint.MIN_SECONDS = checkpoint.INTERVAL_FACTOR = 0
 main()
 """
 # Saves again and again, each time in a child that is killed one file operation later.
@@ -71,6 +72,12 @@ def test_a_resumed_job_ends_with_the_same_model(deepcross, attempt, wait_for, he
 def test_a_damaged_checkpoint_is_refused(refused, here):
     (here / "out.checkpoint").write_text("notes")
     assert "not a whole checkpoint" in refused("train new.csv --label click --out out --resume")
+
+
+def test_an_earlier_releases_checkpoint_is_refused_by_name(refused, here):
+    safetensors.numpy.save_file({}, here / "out.checkpoint", {"job": "0" * 64, "progress": "{}"})
+    error = refused("train new.csv --label click --out out --resume")
+    assert "out.checkpoint: it was written by another release" in error
 
 
 @pytest.mark.parametrize("place", ["over", "new"])

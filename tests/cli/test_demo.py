@@ -1,12 +1,17 @@
+import dataclasses
 import importlib
 import re
 
-from deepcross import _pipeline
+from deepcross._pipeline import training
 
 
 def test_the_demo_runs_the_commands_that_it_shows(deepcross, here, monkeypatch):
-    train, small = _pipeline.train, {"members": 1, "hidden": [16], "epochs": 2, "threads": 1}
-    monkeypatch.setattr(_pipeline, "train", lambda job, given: train(job, given.updated(small)))
+    train, small = training.train, {"members": 1, "hidden": [16], "epochs": 2, "threads": 1}
+
+    def train_small(job, **options):
+        return train(dataclasses.replace(job, settings=job.settings.updated(small)), **options)
+
+    monkeypatch.setattr(training, "train", train_small)
     monkeypatch.setattr(importlib.import_module("deepcross._cli.demo"), "TRAINING_ROWS", 5000)
 
     shown = deepcross("demo --out 'my demo'").out

@@ -148,7 +148,7 @@ def test_a_validation_file_of_one_class_is_refused(refused, here):
 def test_the_model_remembers_how_the_label_was_spelled(deepcross, here, classes):
     (here / "log.csv").write_text("y,ad\n" + "{},a\n{},b\n".format(*classes) * 20)
     result = deepcross("train log.csv --label y --out out --config small.toml")
-    assert repr(folder.load(Path("out")).classes) == repr(classes)
+    assert repr(folder.load(Path("out")).target.classes) == repr(classes)
     assert "only 2 validation rows" in result.err
 
 
@@ -162,7 +162,7 @@ def test_an_empty_folder_or_a_damaged_model_is_written_in_place(deepcross, here)
     deepcross(TRAIN)
     (here / "out/manifest.json").write_text("{")
     deepcross(TRAIN)
-    assert ((here / "out").stat().st_ino, folder.load(Path("out")).label.name) == (place, "click")
+    assert ((here / "out").stat().st_ino, folder.load(Path("out")).target.label.name) == (place, "click")
 
 
 def test_a_file_with_no_header_may_lack_the_label_and_nothing_else(deepcross, refused, here):

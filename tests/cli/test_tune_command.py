@@ -26,6 +26,12 @@ def test_the_settings_file_reproduces_the_best_model(deepcross, here, monkeypatc
     assert manifest("best")["settings"]["ignore"] == ["site"]
 
 
+def test_a_copy_of_a_file_is_not_tuned_on(deepcross, here):
+    (here / "copy.csv").write_bytes((here / "clicks.csv").read_bytes())
+    assert "is the same as clicks.csv" in deepcross(f"{TUNE} copy.csv --minutes 0").err
+    assert json.loads((here / "best/manifest.json").read_text())["experience"]["rows"] == 3000
+
+
 @pytest.mark.parametrize("minutes", ["-1", "nan", "inf"])
 def test_a_bad_budget_is_refused(refused, minutes):
     assert "--minutes must be" in refused(f"{TUNE} --minutes {minutes}")

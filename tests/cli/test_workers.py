@@ -11,31 +11,32 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from deepcross import _pipeline
 from deepcross._data.synthetic import ad_log
+from deepcross._pipeline import training
 from deepcross._threads import Threads
 from deepcross._training.distributed import ProcessGroup
 
 # Each worker saves its own copy of each model, which the command leaves to the leader alone.
 EACH_SAVES = """
-import dataclasses, os, sys
+import os, sys
 from pathlib import Path
-from deepcross import _pipeline
-from deepcross._cli.inputs import open_job
+from deepcross._pipeline import training
 from deepcross._data import Dialect
 from deepcross._model import folder
+from deepcross._pipeline.job import prepare
+from deepcross._pipeline.sources import FileSource
 from deepcross._settings import Settings
-from deepcross._training.distributed import joined
+from deepcross._training.distributed import process_group
 device = sys.argv[1]
 if device == "cuda":  # NCCL lets two workers share one GPU only if it takes them for two machines.
     os.environ.update(NCCL_HOSTID=os.environ["RANK"], LOCAL_RANK="0", LOCAL_WORLD_SIZE="1")
-with joined(device == "cuda") as team:
+with process_group(on_gpus=device == "cuda") as group:
     for cross in ("low-rank", "gated"):
         settings = Settings.from_toml(Path("small.toml"))
         settings = settings.updated({"cross": cross, "device": device})
-        job = open_job(["clicks.csv"], None, "click", settings, Dialect())
-        model = _pipeline.train(dataclasses.replace(job, team=team), settings)
-        folder.save(model, Path(f"{cross}-{team.rank}"))
+        job = prepare(FileSource(["clicks.csv"], Dialect(), "click"), None, settings)
+        model = training.train(job, group=group)
+        folder.save(model, Path(f"{cross}-{group.rank}"))
 """
 
 
@@ -58,10 +59,10 @@ def manifest(name):
 @pytest.mark.parametrize("size", [2, 7])
 def test_uneven_shares_hold_every_row_once(job, size):
     table = ad_log(501).select(["click"]).append_column("x", [np.arange(501) + 0.5])
-    with _pipeline.encoded(*job(table, numbers="log")) as dataset:
+    with training.build_dataset(job(table, numbers="log")) as dataset:
 
-        def rows(team):
-            blocks = dataset.epoch(np.random.default_rng(0), Threads(1), team.share)
+        def rows(group):
+            blocks = dataset.epoch(np.random.default_rng(0), Threads(1), group.worker_rows)
             return [x for block, _ in blocks for x in block.inputs.dense[:, 0]]
 
         shares = [rows(ProcessGroup(rank, size)) for rank in range(size)]

@@ -83,7 +83,7 @@ def test_numbers_at_the_edges_of_ranges_agree(train, score, path):
     rng = np.random.default_rng(0)
     x = rng.normal(size=2000)
     model = train({"y": x > rng.normal(size=2000), "x": x, "few": np.where(x > 0.5, x, np.nan)})
-    many, few = (field.vocabulary.lows for field in model.encoder.fields)
+    many, few = (field.vocabulary.bin_starts for field in model.encoder.fields.values())
     assert len(many) > len(few) > 1
     edges = [*many, *few, *np.nextafter([*many, *few], -np.inf), 0, -np.inf, np.inf, np.nan]
     new = pa.table({"x": edges, "few": edges})
@@ -116,8 +116,8 @@ def test_int8_tables_are_a_quarter_of_the_size_and_rank_as_well(model, path):
     def export(int8):
         file.export(model, path, int8=int8)
         graph, new = onnx.load(path).graph, ad_log(5000, seed=1)
-        lines = model.encoder.table_shape[0] - model.encoder.fields[-1].num_embeddings
-        tables = [tensor for tensor in graph.initializer if tensor.dims == [lines, 8]]
+        rows = sum(slot.num_embeddings for slot in model.encoder.layout.singles)
+        tables = [tensor for tensor in graph.initializer if tensor.dims == [rows, 8]]
         return sum(len(t.raw_data) for t in tables), roc_auc_score(new["click"], run(path, new)[0])
 
     (size, auc), (small_size, small_auc) = export(False), export(True)

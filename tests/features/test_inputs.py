@@ -6,37 +6,41 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from deepcross import _pipeline
 from deepcross._data import open_log
 from deepcross._data.synthetic import PLANTED, ad_log
 from deepcross._evaluation import evaluate
-from deepcross._features.numbers import NumberScale
-from deepcross._features.rows import LABEL
+from deepcross._features.kinds.numeric import NumericFeature
+from deepcross._features.rows import LABEL, values_column
 from deepcross._features.target_stats import COUNT_SCALE, PRIOR_ROWS, TargetStatistic
+from deepcross._pipeline import training
 from deepcross._threads import Threads
 
 
-def ramps(scale, values):
-    out = np.empty((len(values), scale.width), np.float32)
-    scale.fill(np.array(values, float), out, 0)
+def rows_of(numbers):
+    return pa.record_batch({values_column("x"): np.array(numbers, float)})
+
+
+def encoded(feature, numbers):
+    out = np.empty((len(numbers), feature.dense_slot.size), np.float32)
+    feature.fill(rows_of(numbers), out, 0)
     return out
 
 
 def test_tied_edges_merge_and_outliers_go_to_the_ends():
-    scale = NumberScale.fit("x", np.array([0.0, 0, 0, 1, 50]), logarithmic=False)
-    assert scale.edges == (0, 1, 50)
+    feature = NumericFeature(column="x").fit(rows_of([0, 0, 0, 1, 50]))
+    assert feature.edges == (0, 1, 50)
     ends = np.array([[-1, -1], [1, 1], [1, 1]]) / math.sqrt(2)
-    assert ramps(scale, [-5, 999, np.inf]) == pytest.approx(ends)
+    assert encoded(feature, [-5, 999, np.inf]) == pytest.approx(ends)
 
 
 def test_the_papers_numbers_are_linear_in_the_logarithm():
-    scale = NumberScale.fit("x", np.array([0.0, 99]), logarithmic=True)
-    assert ramps(scale, [9]) == pytest.approx(0, abs=1e-7)
+    feature = NumericFeature(column="x", logarithmic=True).fit(rows_of([0, 99]))
+    assert encoded(feature, [9]) == pytest.approx(0, abs=1e-7)
 
 
 def counted(ids, labels):
     statistic = TargetStatistic(("ad",))
-    statistic.count(statistic.admit([ids]), labels, np.ones_like(labels))
+    statistic.count(statistic.insert([ids]), labels, np.ones_like(labels))
     return statistic
 
 
@@ -57,7 +61,7 @@ def test_a_rows_label_does_not_change_its_own_statistics():
         statistic, out = counted(ids, labels), np.empty((200, 2), np.float32)
         for fold in (slice(0, 100), slice(100, 200)):
             found, weights = statistic.look_up([ids[fold]]), np.ones(100, np.float32)
-            statistic.fill_without(found, labels[fold], weights, out[fold], 0)
+            statistic.fill_out_of_fold(found, labels[fold], weights, out[fold], 0)
         return out
 
     before, labels[0] = inputs(labels), 1 - labels[0]
@@ -74,32 +78,32 @@ def test_shuffled_labels_and_repeated_ids_stay_at_the_base_rate(train):
         return pa.table({"y": rng.random(rows) < 0.3, **ids})
 
     model = train(log(6000), epochs=20)
-    assert evaluate(model, open_log(log(20_000))).figures.normalized_entropy < 1.005
+    assert evaluate(model, open_log(log(20_000))).metrics.normalized_entropy < 1.005
 
 
 def test_statistics_count_each_training_row_once_and_no_validation_row(job):
-    with _pipeline.encoded(*job(ad_log(8000))) as dataset:
+    with training.build_dataset(job(ad_log(8000))) as dataset:
         rows = pa.concat_batches([shard.read() for shard in dataset.shards])
         list(dataset.epoch(np.random.default_rng(0), Threads(1)))  # Takes folds out and back.
     assert len(rows) + dataset.valid.rows == 8000
     statistic = dataset.encoder.statistics[0]
-    codes = dataset.encoder.codes(rows, Threads(1))
-    groups = pa.table(codes | {"y": rows[LABEL]}).group_by(statistic.columns)
+    hashes = dataset.encoder.hashes(rows, Threads(1))
+    groups = pa.table(hashes | {"y": rows[LABEL]}).group_by(statistic.fields)
     exact = groups.aggregate([("y", "sum"), ("y", "count")])
-    found = statistic.look_up([exact[name].to_numpy() for name in statistic.columns])
+    found = statistic.look_up([exact[name].to_numpy() for name in statistic.fields])
     assert (statistic.totals[found] == np.c_[exact["y_sum"], exact["y_count"]]).all()
 
 
 def test_the_search_finds_the_planted_crosses(job):
-    with _pipeline.encoded(*job(ad_log(20_000), statistics=3)) as dataset:
-        found = {frozenset(statistic.columns) for statistic in dataset.encoder.statistics[:3]}
+    with training.build_dataset(job(ad_log(20_000), statistics=3)) as dataset:
+        found = {frozenset(statistic.fields) for statistic in dataset.encoder.statistics[:3]}
     assert found == set(map(frozenset, PLANTED))
 
 
 def test_every_block_of_a_log_sorted_by_label_is_a_fair_sample(job, monkeypatch):
     monkeypatch.setattr("deepcross._dataset.builder.BLOCK_ROWS", 1000)
-    with _pipeline.encoded(*job(ad_log(12_000).sort_by("click"))) as dataset:
+    with training.build_dataset(job(ad_log(12_000).sort_by("click"))) as dataset:
         blocks = [block.labels for block, _ in dataset.epoch(np.random.default_rng(0), Threads(1))]
     assert (len(blocks), sum(map(len, blocks))) == (12, dataset.rows)
     halves = [half.mean() for labels in blocks for half in np.array_split(labels, 2)]
-    assert halves == pytest.approx([dataset.base_rate] * 24, abs=0.07)
+    assert halves == pytest.approx([np.concatenate(blocks).mean()] * 24, abs=0.07)

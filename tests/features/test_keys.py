@@ -5,7 +5,7 @@ import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from deepcross._features.keys import Counter, KeyIndex
+from deepcross._features.keys import KeyIndex, TopKCounter
 from deepcross._features.vocabulary import (
     MISSING_ID,
     UNKNOWN_ID,
@@ -30,7 +30,7 @@ def test_the_index_numbers_keys_as_a_dict_does(batches, asked):
 def test_the_counter_finds_the_frequent_keys_of_a_stream_past_its_memory():
     rng, counter, exact = (
         np.random.default_rng(0),
-        Counter(100, np.empty(0, int), np.empty(0)),
+        TopKCounter(100, np.empty(0, int), np.empty(0)),
         collections.Counter(),
     )
     for _ in range(20):

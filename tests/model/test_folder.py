@@ -6,6 +6,7 @@ import pytest
 from deepcross._data.synthetic import ad_log
 from deepcross._errors import DeepcrossError
 from deepcross._model import folder
+from deepcross._model.manifest import VERSION
 
 NEW = ad_log(300, seed=1)
 
@@ -39,7 +40,7 @@ def test_a_damaged_file_is_refused_by_name(saved, part, damage):
 
 def test_a_newer_format_is_refused(saved):
     manifest = json.loads((saved / "manifest.json").read_text())
-    (saved / "manifest.json").write_text(json.dumps(manifest | {"version": folder.VERSION + 1}))
+    (saved / "manifest.json").write_text(json.dumps(manifest | {"version": VERSION + 1}))
     with pytest.raises(DeepcrossError, match="Upgrade deepcross"):
         folder.load(saved)
 

@@ -1,4 +1,4 @@
-"""The kernels' learner against the plain torch one, which has autograd and torch's AdamW."""
+"""The fused trainer against the one that has autograd and torch's AdamW."""
 
 import copy
 import dataclasses
@@ -8,9 +8,9 @@ import pytest
 import torch
 from threadpoolctl import ThreadpoolController
 
-from deepcross import _pipeline
 from deepcross._data.synthetic import ad_log
 from deepcross._engine import matmul
+from deepcross._pipeline import training
 from deepcross._threads import Threads
 from deepcross._training.autograd_trainer import AutogradTrainer
 from deepcross._training.distributed import ProcessGroup
@@ -23,14 +23,18 @@ EXACT = {"dropout": 0, "precision": "float32", "device": "cpu", "batch_size": 64
 
 
 def start(job, **changes):
-    job, settings = job(ad_log(400), **EXACT | changes)
-    with _pipeline.encoded(job, settings) as dataset:
+    job = job(ad_log(400), **EXACT | changes)
+    with training.build_dataset(job) as dataset:
         [(block, _)] = dataset.epoch(np.random.default_rng(0), Threads(1))
     # Before batch norm, a constant input's gradient is only rounding, which AdamW would magnify.
     block.inputs.dense[:] += np.random.default_rng(0).normal(0, 0.1, block.inputs.dense.shape)
     torch.manual_seed(0)
-    plan = TrainingPlan.make(settings, dataset, 1, ProcessGroup(), None)
-    return new_member(dataset, settings), plan, block
+    plan = TrainingPlan.create(job.settings, dataset, threads=1, group=ProcessGroup())
+    return (
+        new_member(dataset.encoder.layout, job.settings, output_bias=dataset.loss.initial_bias),
+        plan,
+        block,
+    )
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -43,15 +47,18 @@ def start(job, **changes):
         ({"weight": "view_count", "negative_rate": 0.3}, 1),
     ],
 )
-def test_both_learners_take_the_same_steps(job, changes, chunks, device, monkeypatch):
+def test_both_trainers_take_the_same_steps(job, changes, chunks, device, monkeypatch):
     member, plan, block = start(job, **changes)
     before = member.table.clone()
     monkeypatch.setattr(TrainingPlan, "chunks", lambda *_: chunks)
-    fast = FusedTrainer(copy.deepcopy(member), plan, np.random.default_rng(0))
-    plain = AutogradTrainer(member, dataclasses.replace(plan, device=torch.device(device)))
-    for learner in (fast, plain):
-        learner.train(block, np.arange(len(block.labels)), 0, 0)  # The last batch is short.
-    found, wanted = fast.settled(6).state_dict(), plain.settled(6).state_dict()
+    fused = FusedTrainer(copy.deepcopy(member), plan, np.random.default_rng(0))
+    autograd = AutogradTrainer(member, dataclasses.replace(plan, device=torch.device(device)))
+    for trainer in (fused, autograd):
+        trainer.train(
+            block, np.arange(len(block.labels)), steps_done=0, seed=0
+        )  # The last batch is short.
+        trainer.apply_pending_decay(6)
+    found, wanted = fused.member.state_dict(), autograd.member.state_dict()
     assert (found["table"] - before).abs().max() > 0.05
     for name in (name for name in wanted if wanted[name].is_floating_point()):
         torch.testing.assert_close(found[name], wanted[name].cpu(), atol=2e-4, rtol=1e-3)
@@ -62,12 +69,12 @@ def test_both_learners_take_the_same_steps(job, changes, chunks, device, monkeyp
 @pytest.mark.parametrize("cross", ["v1", "v2", "low-rank", "mix", "gated"])
 def test_a_step_never_waits_for_the_gpu(job, cross):
     member, plan, block = start(job, device="cuda", precision="auto", dropout=0.1, cross=cross)
-    learner, order = AutogradTrainer(member, plan), np.arange(len(block.labels))
-    learner.train(block, order, 0, 0)  # Recording a graph does wait.
+    trainer, order = AutogradTrainer(member, plan), np.arange(len(block.labels))
+    trainer.train(block, order, steps_done=0, seed=0)  # Recording a graph does wait.
     before = member.table.clone()
     torch.cuda.set_sync_debug_mode("error")
     try:
-        learner.train(block, order, 6, 1)
+        trainer.train(block, order, steps_done=6, seed=1)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert not torch.equal(member.table, before)
@@ -75,16 +82,17 @@ def test_a_step_never_waits_for_the_gpu(job, cross):
 
 def test_a_step_touches_only_its_rows_and_the_rest_decay_later(job):
     member, plan, block = start(job, embedding_l2=0.5)
-    before, learner = member.table.clone(), FusedTrainer(member, plan, np.random.default_rng(0))
-    learner.train(block, np.array([0]), 0, 0)
+    before, trainer = member.table.clone(), FusedTrainer(member, plan, np.random.default_rng(0))
+    trainer.train(block, np.array([0]), steps_done=0, seed=0)
     inputs = block.inputs
-    used = {*inputs.rows[0], *inputs.tokens[: inputs.bounds[0, 1]]}
+    used = {*inputs.single_rows[0], *inputs.list_rows[: inputs.list_bounds[0, 1]]}
     is_moved = (member.table != before).any(1)
     assert set(is_moved.nonzero().flatten().tolist()) == used
 
-    rate = plan.embedding_rate / np.sqrt(INITIAL_ADAGRAD_SUM)
+    rate = plan.embedding_learning_rate / np.sqrt(INITIAL_ADAGRAD_SUM)
     kept = np.exp(-rate * 0.5 * plan.batch_size / plan.rows)
-    torch.testing.assert_close(learner.settled(1).table[~is_moved], before[~is_moved] * kept)
+    trainer.apply_pending_decay(1)
+    torch.testing.assert_close(member.table[~is_moved], before[~is_moved] * kept)
 
 
 @pytest.mark.parametrize(
@@ -107,7 +115,7 @@ def test_a_batch_is_shared_only_as_far_as_it_pays(
 
 
 def test_each_chunk_multiplies_on_one_thread(job, monkeypatch):
-    """OpenMP gives a new thread every core, and two such teams fight over them."""
+    """OpenMP gives a new thread every core, and two such pools fight over them."""
     member, plan, block = start(job)
     monkeypatch.setattr(TrainingPlan, "chunks", lambda *_: 2)
     libraries, counts = ThreadpoolController().select(user_api="openmp"), set()
@@ -120,7 +128,7 @@ def test_each_chunk_multiplies_on_one_thread(job, monkeypatch):
         matmul.multiply(*args, **options)
 
     monkeypatch.setattr("deepcross._engine.fused.multiply", multiply)
-    learner = FusedTrainer(member, plan, np.random.default_rng(0))
+    trainer = FusedTrainer(member, plan, np.random.default_rng(0))
     with matmul.torch_threads(1):
-        learner.train(block, np.arange(64), 0, 0)
+        trainer.train(block, np.arange(64), steps_done=0, seed=0)
     assert counts == {1}

@@ -6,31 +6,31 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross._features.encoder import Encoder
-from deepcross._features.keys import combined_keys, number_keys, scrambled
-from deepcross._features.rows import IDS, NUMBERS
-from deepcross._settings import Role
+from deepcross._features.keys import combined_keys
 
-MARKS = 512
+HASHED_ROWS = 512
 
 
-def marks_of(encoder: Encoder, shuffled: pa.RecordBatch) -> str:
-    return _hashes(encoder, shuffled[:MARKS]).tobytes().hex()
+def row_hashes(encoder: Encoder, shuffled_rows: pa.RecordBatch) -> str:
+    """The hashes of the first few rows, as hexadecimal text."""
+    return _hashes(encoder, shuffled_rows[:HASHED_ROWS]).tobytes().hex()
 
 
-def holds_marked(encoder: Encoder, rows: pa.RecordBatch, marks: str) -> bool:
-    """Whether training rows turn up among these clearly more often than chance would have it.
+def overlaps_training(encoder: Encoder, rows: pa.RecordBatch, training_hashes: str) -> bool:
+    """Whether training rows turn up among these clearly more often than by chance.
 
-    By chance, a marked row has a twin here about as often as one of these rows does.
+    By chance, a training row equals one of these rows about as often as two of these are equal.
     """
-    marked = np.frombuffer(bytes.fromhex(marks), "<u4")
+    known = np.frombuffer(bytes.fromhex(training_hashes), "<u4")
     hashes, counts = np.unique(_hashes(encoder, rows), return_counts=True)
     chance = min(1, (counts[counts > 1].sum() + 2) / len(rows))
-    spread = math.sqrt(chance * (1 / len(marked) + 2 / len(rows)))
-    return bool(np.isin(marked, hashes).mean() > chance + 4 * spread + 1 / len(marked))
+    standard_error = math.sqrt(chance * (1 / len(known) + 2 / len(rows)))
+    return bool(np.isin(known, hashes).mean() > chance + 4 * standard_error + 1 / len(known))
 
 
 def _hashes(encoder: Encoder, rows: pa.RecordBatch) -> np.ndarray:
-    ids = (rows[IDS(f.name)].to_numpy() for f in encoder.fields if f.role is not Role.multi)
-    numbers = (rows[NUMBERS(scale.column)].to_numpy().astype(float) for scale in encoder.scales)
-    keys = [np.zeros(len(rows), np.int64), *ids, *(scrambled(number_keys(x)) for x in numbers)]
+    keys = [np.zeros(len(rows), np.int64)]  # A log of nothing but lists has no other key.
+    keys += [encoder.fields[slot.name].ids(rows).to_numpy() for slot in encoder.layout.singles]
+    for feature in encoder.features:
+        keys += feature.dense_keys(rows)
     return np.asarray(combined_keys(keys) >> 32, "<u4")

@@ -7,9 +7,10 @@ from typing import Annotated
 
 from typer import Context, Option
 
-from deepcross._cli.output import show, table
+from deepcross._cli.output import show
 from deepcross._errors import DeepcrossError
 from deepcross._files import atomic_write
+from deepcross._text import table
 
 TRAINING_ROWS, NEW_ROWS = 50_000, 10_000
 MARKER = ".deepcross-demo"  # Shows that a folder is the demo's own, and may be written again.
@@ -26,7 +27,8 @@ def demo(
 
     _claim(out)
     out = out.absolute() if str(out).startswith("-") else out  # Or its files would pass for flags.
-    log, new, model, scores = (out / n for n in ("clicks.csv", "new.csv", "model", "scores.csv"))
+    log, new = out / "clicks.csv", out / "new.csv"
+    model, scores = out / "model", out / "scores.csv"
     for seed, (path, rows) in enumerate([(log, TRAINING_ROWS), (new, NEW_ROWS)]):
         with atomic_write(path) as draft, draft.open("wb") as file:
             pyarrow.csv.write_csv(ad_log(rows, seed), file)
@@ -46,6 +48,7 @@ def demo(
 
 
 def _claim(folder: Path) -> None:
+    """Mark a folder as the demo's, unless it holds something else."""
     is_free = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
     if not is_free and not (folder / MARKER).exists():
         raise DeepcrossError(
@@ -58,7 +61,8 @@ def _claim(folder: Path) -> None:
 
 def _run(context: Context, *words: str | Path) -> None:
     """Show a command, and run exactly what was shown."""
-    args, program = list(map(str, words)), context.find_root().command
+    args = list(map(str, words))
+    program = context.find_root().command
     show(f"\n$ deepcross {shlex.join(args)}")
     with program.make_context("deepcross", args) as parsed:
         program.invoke(parsed)

@@ -10,12 +10,13 @@ from typer import Exit, Option
 
 from deepcross._cli import options
 from deepcross._cli.flags import Flags, read_settings, with_flags
-from deepcross._cli.output import figure, figure_rows, show, show_json, table
+from deepcross._cli.output import format_metric, metric_rows, show, show_json
+from deepcross._text import table
 
 if TYPE_CHECKING:
     from deepcross._evaluation import Evaluation
 
-CLEARLY_WORSE = 3
+CLEARLY_WORSE = 3  # The exit code.
 
 
 @with_flags("negative_rate")
@@ -42,41 +43,54 @@ def evaluate(
     from deepcross._cli.inputs import open_for, read_dialect
     from deepcross._model import folder
 
-    rate = read_settings(None, flags).negative_rate
-    model, other = folder.load(model_folder), folder.load(against) if against else None
+    negative_rate = read_settings(None, flags).negative_rate
+    model = folder.load(model_folder)
+    other = folder.load(against) if against else None
     log = open_for(model, data, read_dialect(delimiter, header, encoding))
-    found = _evaluation.evaluate(model, log, by=by, group=group, negative_rate=rate, against=other)
+    evaluation = _evaluation.evaluate(
+        model, log, by=by, group=group, negative_rate=negative_rate, against=other
+    )
     if as_json:
-        show_json(_as_json(found))
+        show_json(_as_json(evaluation))
     else:
-        show(_as_text(found, by, against))
-    if found.against and found.against.verdict == "worse":
+        show(_as_text(evaluation, by, against))
+    if evaluation.against and evaluation.against.verdict == "worse":
         raise Exit(CLEARLY_WORSE)
 
 
-def _as_json(found: Evaluation) -> dict[str, Any]:
-    result = asdict(found.figures) | {"auc_interval": found.auc_interval}
-    if found.group_auc:
-        result["group_auc"], result["groups"] = found.group_auc
-    if found.slices is not None:
-        result["slices"] = [{"value": value} | asdict(f) for value, f in found.slices.items()]
-    if found.against:
-        result["against"] = asdict(found.against) | {"verdict": found.against.verdict}
+def _as_json(evaluation: Evaluation) -> dict[str, Any]:
+    result = asdict(evaluation.metrics) | {"auc_interval": evaluation.auc_interval}
+    if evaluation.group_auc:
+        result["group_auc"], result["groups"] = evaluation.group_auc
+    if evaluation.slices is not None:
+        slices = evaluation.slices.items()
+        result["slices"] = [{"value": value} | asdict(metrics) for value, metrics in slices]
+    if other := evaluation.against:
+        result["against"] = {
+            "figures": asdict(other.metrics),
+            "log_loss_difference": other.log_loss_difference,
+            "log_loss_interval": other.log_loss_interval,
+            "auc_difference": other.auc_difference,
+            "auc_interval": other.auc_interval,
+            "verdict": other.verdict,
+        }
     return result
 
 
-def _as_text(found: Evaluation, by: str | None, against: Path | None) -> str:
-    overall, lines = found.figures, dict(figure_rows(found.figures))
-    lines["AUC"] += _interval(found.auc_interval)
-    lines["calibration"] = figure(overall.calibration, overall, " (predicted clicks over observed)")
-    if found.group_auc:
-        auc, groups = found.group_auc
+def _as_text(evaluation: Evaluation, by: str | None, against: Path | None) -> str:
+    overall = evaluation.metrics
+    lines = dict(metric_rows(overall))
+    lines["AUC"] += _interval(evaluation.auc_interval)
+    unit = " (predicted clicks over observed)"
+    lines["calibration"] = format_metric(overall.calibration, overall, unit)
+    if evaluation.group_auc:
+        auc, groups = evaluation.group_auc
         lines["group AUC"] = (
             f"{auc:.4f} (over the {groups:,} groups with both classes)"
             if groups
             else "undefined: no group has both classes"
         )
-    if other := found.against:
+    if other := evaluation.against:
         lines[f"against {against}"] = other.verdict
         lines["  log loss"] = (
             f"{other.log_loss_difference:+.4f}{_interval(other.log_loss_interval, '+')}"
@@ -84,12 +98,12 @@ def _as_text(found: Evaluation, by: str | None, against: Path | None) -> str:
         if other.auc_difference is not None:
             lines["  AUC"] = f"{other.auc_difference:+.4f}{_interval(other.auc_interval, '+')}"
     text = table(list(lines.items()))
-    if by and found.slices:
+    if by and evaluation.slices:
         rows = [[by, "rows", "AUC", "log loss", "normalised entropy", "calibration"]]
-        for value, own in found.slices.items():
-            count, *figures = asdict(own).values()
-            cells = ("undefined" if x is None else f"{x:.4f}" for x in figures)
-            rows.append(["(missing)" if value is None else value, f"{count:,}", *cells])
+        for value, metrics in evaluation.slices.items():
+            numbers = metrics.auc, metrics.log_loss, metrics.normalized_entropy, metrics.calibration
+            cells = ["undefined" if number is None else f"{number:.4f}" for number in numbers]
+            rows.append(["(missing)" if value is None else value, f"{metrics.rows:,}", *cells])
         text += "\n\n" + table(rows)
     return text
 

@@ -8,10 +8,11 @@ from typing import Annotated, Any
 from typer import Option
 
 from deepcross._cli import options
-from deepcross._cli.output import show, show_json, table
+from deepcross._cli.output import show, show_json
 from deepcross._errors import DeepcrossError
+from deepcross._text import table
 
-SHOWN_CROSSES, LONGEST_TEXT = 10, 40
+SHOWN_CROSSES, MAX_TEXT_LENGTH = 10, 40
 
 logger = logging.getLogger("deepcross")
 
@@ -33,33 +34,41 @@ def explain(
     from deepcross._data.readers.paths import digest, list_files
     from deepcross._explain.explanation import Explanation, check_destination
     from deepcross._model import folder
+    from deepcross._targets.labelled import LabelledLog
 
     if out:
         check_destination(out)
     model = folder.load(model_folder)
     log = open_for(model, data, read_dialect(delimiter, header, encoding))
-    labelled, chosen = model.label.name in log.columns, []
+    source = LabelledLog(log, model.target) if model.target.column in log.columns else log
+    chosen_row = []
 
-    def batches() -> Iterator[Any]:
-        before = 0
-        for _, rows in model.encoded(log, labelled=labelled):
-            if before < row <= before + len(rows):
-                chosen.append(rows.take([row - 1 - before]))
-            before += len(rows)
+    def encoded_rows() -> Iterator[Any]:
+        """All the rows, from which it keeps the one that `--row` names on the way."""
+        rows_before = 0
+        for _, rows in model.encoded(source):
+            if rows_before < row <= rows_before + len(rows):
+                chosen_row.append(rows.take([row - 1 - rows_before]))
+            rows_before += len(rows)
             yield rows
-        if not chosen:
-            raise DeepcrossError(f"{log.name} has {before:,} rows, so --row cannot be {row}.")
+        if not chosen_row:
+            raise DeepcrossError(f"{log.name} has {rows_before:,} rows, so --row cannot be {row}.")
 
-    is_fresh = set(map(digest, list_files(data))).isdisjoint(model.metadata.files)
-    explanation = Explanation(model, batches(), iter, is_fresh=is_fresh)
-    shares = {"row": row} | explanation.contributions(chosen)[0]
+    digests = set(map(digest, list_files(data)))
+    explanation = Explanation(
+        model,
+        encoded_rows(),
+        encode=iter,  # `contributions` gets rows that are already encoded.
+        has_training_files=not digests.isdisjoint(model.metadata.file_digests),
+    )
+    contributions = {"row": row} | explanation.contributions(chosen_row)[0]
     for note in explanation.notes:
         logger.info(note)
     if out:
-        explanation.save_report(out, shares)
+        explanation.save_report(out, contributions)
         logger.info(f"wrote the report to {out}")
     if as_json:
-        show_json(explanation.to_dict() | {"contributions": shares})
+        show_json(explanation.to_dict() | {"contributions": contributions})
     else:
         show(_summary([cross for cross in explanation.crosses if cross["found"]]))
 
@@ -71,9 +80,11 @@ def _summary(crosses: list[dict[str, Any]]) -> str:
         return "No crosses found: no pair of columns does clearly more together than alone."
     lines = [("cross", "strength", "for example (association, not cause)")]
     for cross in crosses[:SHOWN_CROSSES]:
-        (a, b), example = (shortened(name, LONGEST_TEXT) for name in cross["features"]), ""
-        for pair in cross["value_pairs"][:1]:
-            one, other = (shortened(value, LONGEST_TEXT) for value in pair["values"])
+        a, b = (shortened(name, MAX_TEXT_LENGTH) for name in cross["features"])
+        example = ""
+        if cross["value_pairs"]:
+            pair = cross["value_pairs"][0]
+            one, other = (shortened(value, MAX_TEXT_LENGTH) for value in pair["values"])
             example = (
                 f"{a} {one} with {b} {other}: "
                 f"{pair['odds_ratio']:.2f}x the odds; {pair['rows']:,} rows"

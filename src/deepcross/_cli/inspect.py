@@ -2,7 +2,7 @@
 
 from deepcross._cli import options
 from deepcross._cli.flags import ROLES, Flags, read_settings, with_flags
-from deepcross._cli.output import roles_table, show, show_json
+from deepcross._cli.output import show, show_json
 
 
 @with_flags(*ROLES)
@@ -18,12 +18,15 @@ def inspect(
     encoding: options.Encoding = None,
 ) -> None:
     """Show the role that each column would have in training, and why."""
-    from deepcross._cli.inputs import open_labelled, read_dialect
-    from deepcross._data import Label
+    from deepcross._cli.inputs import read_dialect
+    from deepcross._data import find_roles
+    from deepcross._data.schema.describe import roles_table
+    from deepcross._pipeline.sources import FileSource
 
     settings = read_settings(config, flags)
     dialect = read_dialect(delimiter, header, encoding)
-    _, columns = open_labelled(data, Label(label, settings.positive), settings, dialect)
+    rows = FileSource(data, dialect, label).open(settings)
+    columns = find_roles(rows.log, rows.target.label, settings.named_roles())
     if as_json:
         show_json(
             {"columns": [{"name": c.name, "role": c.role, "reason": c.reason} for c in columns]}

@@ -38,5 +38,7 @@ def predict(
     wanted = options.split(keep or [])
     spellings = names.match(wanted, log.columns)
     kept = [spellings.get(name, name) for name in wanted]
-    rows = scores.write(model.scores(log, kept), kept, out, exact=exact)
-    logger.info(f"wrote {rows:,} score{'s' * (rows != 1)} to {out}")
+    rows = scores.write(
+        model.scores(log, kept), out, kept=kept, output=model.target.output_name, exact=exact
+    )
+    logger.info(f"wrote {rows:,} {'score' if rows == 1 else 'scores'} to {out}")

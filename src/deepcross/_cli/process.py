@@ -1,4 +1,4 @@
-"""How the program speaks and ends: notes, errors, signals and exit codes."""
+"""The process around a command: notes on standard error, errors, signals and exit codes."""
 
 import io
 import logging
@@ -7,32 +7,32 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from deepcross._cli.output import printable
 from deepcross._errors import DeepcrossError
+from deepcross._text import printable
 
 USER_ERROR = 2
 
 
 @contextmanager
 def running() -> Iterator[None]:
-    """Show notes, and end on a user's mistake or a signal with no traceback and no litter."""
+    """Show notes, and end on a user's mistake or a signal with no traceback or leftover file."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has every letter.
     with _showing_notes(), _unwinding_on_sigterm():
         try:
             yield
         except DeepcrossError as error:
-            _tell(f"error: {error}")
+            _print_note(f"error: {error}")
             sys.exit(USER_ERROR)
         except OSError as error:  # Typer has already dealt with a closed pipe.
             place = f"{error.filename}: " if error.filename else ""
-            _tell(f"error: {place}{error.strerror or error}.")
+            _print_note(f"error: {place}{error.strerror or error}.")
             sys.exit(USER_ERROR)
 
 
 @contextmanager
 def needing_extra(name: str) -> Iterator[None]:
-    """Around the imports of a command whose libraries are an optional extra."""
+    """Turn a failed import into advice to install the optional extra of that name."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -42,13 +42,13 @@ def needing_extra(name: str) -> Iterator[None]:
         ) from None
 
 
-class _Notes(logging.Handler):
+class _NoteHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
-        _tell(prefix + record.getMessage())
+        _print_note(prefix + record.getMessage())
 
 
-def _tell(message: str) -> None:
+def _print_note(message: str) -> None:
     # The stream is looked up each time, since a progress bar replaces it while it shows.
     with suppress(BrokenPipeError):
         print(printable(message), file=sys.stderr)
@@ -56,7 +56,7 @@ def _tell(message: str) -> None:
 
 @contextmanager
 def _showing_notes() -> Iterator[None]:
-    logger, handler = logging.getLogger("deepcross"), _Notes()
+    logger, handler = logging.getLogger("deepcross"), _NoteHandler()
     level = logger.level
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)

@@ -17,8 +17,6 @@ from deepcross._data.values.categories import LIST_SEPARATOR, to_text
 from deepcross._errors import DeepcrossError
 from deepcross._files import atomic_write
 
-PROBABILITY = "probability"
-
 _OTHER_FORMATS = {".gz", ".json", ".jsonl", ".ndjson", ".tsv", ".xls", ".xlsx", ".zip", ".zst"}
 _FORMULA = r"^\s*[-+=@]\s*\S"
 _NUMBER = r"^\s*[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?\s*$"
@@ -42,28 +40,34 @@ def check_destination(out: Path, inputs: Iterable[Path]) -> None:
 
 
 def write(
-    scored: Iterable[tuple[Batch, np.ndarray]], kept: Sequence[str], out: Path, *, exact: bool
+    scored: Iterable[tuple[Batch, np.ndarray]],
+    out: Path,
+    *,
+    kept: Sequence[str],
+    output: str,
+    exact: bool,
 ) -> int:
-    """Write the kept columns and then the probability. Give the number of rows."""
-    header, rows = _header(kept), 0
+    """Write the `kept` columns, and then the scores as `output`. Return the number of rows."""
+    header = _header(kept, output)
+    rows = 0
     is_parquet = out.suffix.lower() == ".parquet"
     with (
         atomic_write(out.resolve() if out.is_symlink() else out) as draft,
         _parquet(draft, header) if is_parquet else _csv(draft, header, exact) as append,
     ):
-        for batch, probabilities in scored:
-            append([*(cells.unwrap(batch.raw(name)) for name in kept), pa.array(probabilities)])
+        for batch, scores in scored:
+            append([*(cells.unwrap(batch.raw(name)) for name in kept), pa.array(scores)])
             rows += len(batch)
     return rows
 
 
-def _header(kept: Sequence[str]) -> list[str]:
-    renamed = PROBABILITY
+def _header(kept: Sequence[str], output: str) -> list[str]:
+    renamed = output
     while renamed in kept:
         renamed = f"input_{renamed}"
-    if PROBABILITY in kept:
-        logger.info(f'the kept column "{PROBABILITY}" is written as "{renamed}"')
-    return [*(renamed if name == PROBABILITY else name for name in kept), PROBABILITY]
+    if output in kept:
+        logger.info(f'the kept column "{output}" is written as "{renamed}"')
+    return [*(renamed if name == output else name for name in kept), output]
 
 
 @contextmanager
@@ -73,7 +77,7 @@ def _parquet(path: Path, header: list[str]) -> Iterator[Append]:
 
         def append(columns: list[pa.Array]) -> None:
             nonlocal writer
-            if writer is None:  # The first batch settles the types.
+            if writer is None:  # The first batch decides the types.
                 schema = pa.record_batch(columns, header).schema
                 sink = stack.enter_context(path.open("wb"))
                 writer = stack.enter_context(pq.ParquetWriter(sink, schema))
@@ -104,7 +108,7 @@ def _as_field(column: pa.Array, field: pa.Field) -> pa.Array:
 def _csv(path: Path, header: list[str], exact: bool) -> Iterator[Append]:
     escaped = 0
 
-    def spell(column: pa.Array) -> pa.Array:
+    def to_cells(column: pa.Array) -> pa.Array:
         nonlocal escaped
         text = _text(column)
         if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
@@ -116,7 +120,7 @@ def _csv(path: Path, header: list[str], exact: bool) -> Iterator[Append]:
         return pc.if_else(pc.match_substring_regex(text, r'[",;\t\r\n]'), quoted, text)
 
     def append(columns: list[pa.Array]) -> None:
-        lines = _join(*map(spell, columns), between=",")
+        lines = _join(*map(to_cells, columns), between=",")
         file.write(cells.content(_join(lines, "\n")))
 
     with path.open("wb") as file:
@@ -124,8 +128,8 @@ def _csv(path: Path, header: list[str], exact: bool) -> Iterator[Append]:
         yield append
     if escaped:
         logger.info(
-            f"put ' before {escaped:,} cell{'s' * (escaped > 1)} that a spreadsheet would run as "
-            "a formula; --exact copies text as it is"
+            f"put ' before {escaped:,} {'cell' if escaped == 1 else 'cells'} that a spreadsheet "
+            "would run as a formula; --exact copies text as it is"
         )
 
 

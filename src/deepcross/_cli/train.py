@@ -7,6 +7,8 @@ from typer import Option
 
 from deepcross._cli import options
 from deepcross._cli.flags import ROLES, Flags, read_settings, with_flags
+from deepcross._cli.output import show, validation_table
+from deepcross._cli.process import running
 
 
 @with_flags(*ROLES, "negative_rate", "cross", "structure", "plain", "epochs", "seed", "scratch")
@@ -18,7 +20,7 @@ def train(
     ] = None,
     valid: options.Valid = None,
     config: options.Config = None,
-    older: Annotated[
+    init_model: Annotated[
         Path | None, Option("--from", metavar="MODEL", help="Go on from this model, on new rows.")
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on where a stopped job left off.")] = False,
@@ -32,14 +34,25 @@ def train(
     encoding: options.Encoding = None,
 ) -> None:
     """Train a model on a click log, and save it as a folder."""
-    from deepcross._cli import training
     from deepcross._cli.inputs import read_dialect
-    from deepcross._cli.workers import run_on_workers
+    from deepcross._pipeline.runs import Run
+    from deepcross._pipeline.sources import FileSource
+    from deepcross._pipeline.workers import execute_on_workers
 
-    settings, dialect = read_settings(config, flags), read_dialect(delimiter, header, encoding)
-    named = list(flags)
-    request = training.Request(data, valid, label, settings, named, dialect, out, older, resume)
+    settings = read_settings(config, flags)
+    dialect = read_dialect(delimiter, header, encoding)
+    run = Run(
+        train=FileSource(data, dialect, label),
+        valid=FileSource(valid, dialect) if valid else None,
+        settings=settings,
+        explicit_settings=list(flags),
+        init_model=init_model,
+        out=out,
+        resume=resume,
+    )
     if workers == 1:
-        training.run(request)
+        metrics = run.execute()
     else:
-        run_on_workers(request, workers)
+        metrics = execute_on_workers(run, workers, worker_context=running)
+    if metrics:  # Under torchrun, only the first worker has them.
+        show(validation_table(metrics))

@@ -1,6 +1,5 @@
 """``deepcross tune``."""
 
-import dataclasses
 import logging
 import math
 from typing import Annotated
@@ -37,11 +36,12 @@ def tune(
     """Search for better settings, and save the best model with its settings."""
     with needing_extra("tune"):
         from deepcross import _tune
-    from deepcross._cli.inputs import open_job, read_dialect
-    from deepcross._data.readers.paths import digest, list_files
+    from deepcross._cli.inputs import read_dialect
     from deepcross._files import atomic_write
     from deepcross._model import folder
     from deepcross._model.model import Model
+    from deepcross._pipeline.job import prepare
+    from deepcross._pipeline.sources import FileSource
 
     def save(model: Model) -> None:
         folder.save(model, out)
@@ -52,9 +52,11 @@ def tune(
         raise DeepcrossError(f"--minutes must be a number of at least 0, not {minutes}.")
     settings = read_settings(config, flags)
     folder.check_destination(out)
-    job = open_job(data, valid, label, settings, read_dialect(delimiter, header, encoding))
-    job = dataclasses.replace(job, files=tuple(map(digest, list_files(data))))
+    dialect = read_dialect(delimiter, header, encoding)
+    valid_source = FileSource(valid, dialect) if valid else None
+    job = prepare(FileSource(data, dialect, label), valid_source, settings)
+    assert job is not None  # Only an update can have no job.
     # Saving each new best means that an interrupted search still leaves its result.
-    best = _tune.search(job, settings, 60 * minutes, on_best=save)
+    best = _tune.search(job, seconds=60 * minutes, on_best=save)
     logger.info(f"wrote the best model to {out}, and its settings to {out / SETTINGS_FILE}")
     show(validation_table(best.validation))

@@ -4,227 +4,287 @@ import copy
 import logging
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from deepcross._checks.drift import usual_shares
+from deepcross._checks.drift import drift_baseline
 from deepcross._checks.leakage import leak_warnings
-from deepcross._checks.overlap import marks_of
+from deepcross._checks.overlap import row_hashes
 from deepcross._data import Column, names
-from deepcross._dataset.counting import Counting, period_starts
-from deepcross._dataset.dataset import BLOCK_ROWS, Dataset
-from deepcross._dataset.holdout import LatestRows, RandomRows
-from deepcross._dataset.labelled import LabelledLog, Weighting
+from deepcross._dataset.counting import StatisticsCounter, period_starts
+from deepcross._dataset.dataset import Dataset
+from deepcross._dataset.holdout import LatestHoldout, RandomHoldout
 from deepcross._dataset.metadata import MIN_HALF_LIFE, TrainingMetadata
-from deepcross._dataset.scan import Classes, Scanner
+from deepcross._dataset.scan import Scanner
 from deepcross._dataset.search import choose_combinations
-from deepcross._dataset.spool import Spool, scatter
+from deepcross._dataset.spool import BLOCK_ROWS, Spool, scatter
 from deepcross._errors import DeepcrossError
-from deepcross._features.encoder import Encoder, encode_keys
+from deepcross._features.encoder import Encoder
+from deepcross._features.feature import FeatureBuilder
 from deepcross._features.fields import Field, embedding_size
-from deepcross._features.numbers import NumberScale
-from deepcross._features.rows import IDS, NUMBERS, TIME, WEIGHT, items_of, labels_of
-from deepcross._features.sources import sources_of
+from deepcross._features.rows import LABEL, TIME, WEIGHT, items_of, labels_of
 from deepcross._features.target_stats import TargetStatistic
-from deepcross._features.vocabulary import Vocabulary
 from deepcross._progress import progress
 from deepcross._settings import Role, Settings
+from deepcross._targets.counts import ClassCounts
+from deepcross._targets.labelled import LabelledLog
+from deepcross._targets.target import Target
+from deepcross._targets.weights import Weighting
 from deepcross._threads import Threads
 
 MAX_SHARDS = 256
-MAX_HELD_OUT = 200_000
-SEARCH_ROWS = 2**16
-COMBINATIONS = 24
-WEIGHT_STEPS = 2**20  # Sums of such weights are exact, so a fold can be taken out and put back.
+MAX_HELD_OUT_ROWS = 200_000
+SEARCH_ROWS = 2**16  # The sample on which statistics are chosen and leaks are looked for.
+AUTO_COMBINATIONS = 24
+# Weights are rounded to this fraction. Their sums are then exact, so a fold can be subtracted from
+# a statistic and added back.
+WEIGHT_STEPS = 2**20
 
 logger = logging.getLogger("deepcross")
 
-Vocabularies = dict[str, Vocabulary]
 
-
-@dataclass
 class DatasetBuilder:
-    """Reads a log once, and leaves its encoded rows in `scratch`.
+    """Fits an encoder to one log, and leaves the log's encoded rows in the folder `scratch`.
 
-    `older` is the encoder of a model to go on from, and `experience` is that model's. `agree` gives
-    all workers one result of a choice that rounding could sway.
+    For an update, `init_encoder` and `metadata` are those of the model to start from.
+    `broadcast_object` runs a function on one worker and hands all workers its result.
     """
 
-    columns: Sequence[Column]
-    settings: Settings
-    scratch: Path
-    threads: Threads
-    agree: Callable[[Callable[[], Any]], Any]
-    older: Encoder | None = None
-    metadata: TrainingMetadata = field(default_factory=TrainingMetadata)
+    def __init__(
+        self,
+        *,
+        columns: Sequence[Column],
+        settings: Settings,
+        scratch: Path,
+        threads: Threads,
+        broadcast_object: Callable[[Callable[[], Any]], Any],
+        init_encoder: Encoder | None,
+        metadata: TrainingMetadata,
+    ) -> None:
+        self._settings = settings
+        self._scratch = scratch
+        self._threads = threads
+        self._broadcast_object = broadcast_object
+        self._is_update = init_encoder is not None
+        # Each step replaces these two with a further fitted copy.
+        self._encoder = init_encoder or Encoder.create(columns, settings)
+        self._metadata = metadata
 
-    def __post_init__(self) -> None:
-        self._rng = np.random.default_rng([self.settings.seed, 0])
-        self._sources = sources_of(self.columns)
-        columns = {column.name: column for column in self.columns}
-        spellings = names.match([self.settings.time], columns)
-        self._time = next((columns[name] for name in spellings.values()), None)
-        self._older_fields = {f.name: f for f in self.older.fields} if self.older else {}
+        by_name = {column.name: column for column in columns}
+        time_name = names.match([settings.time], by_name).get(settings.time)
+        self._time = by_name[time_name] if time_name else None
+        self._weight_column = next((c.name for c in columns if c.role is Role.weight), "")
+        self._rng = np.random.default_rng([settings.seed, 0])
 
-    def run(self, train: LabelledLog, valid: LabelledLog | None) -> Dataset:
-        keys, valid_rows = Spool(self.scratch / "keys"), Spool(self.scratch / "valid")
-        vocabularies, classes = self._scan(train, keys, least=1 if valid else 2)
+    def build(self, train: LabelledLog, valid: LabelledLog | None) -> Dataset:
+        """Without `valid`, some of the training rows are held out."""
+        keys = Spool(self._scratch / "keys", BLOCK_ROWS)
+        target, counts = self._scan(train, keys, will_hold_out=valid is None)
+
+        valid_rows = keys.sibling("valid")
+        held_out_share = 0.0
         if valid:
-            self._encode_given(valid, vocabularies, valid_rows)
-        share = 0 if valid else min(self.settings.valid_fraction, MAX_HELD_OUT / keys.rows)
-        shards, counts = self._shuffle(keys, vocabularies, classes, share, valid_rows)
+            self._encode_validation_log(valid, valid_rows)
+        else:
+            held_out_share = min(self._settings.valid_fraction, MAX_HELD_OUT_ROWS / keys.rows)
+        shards = self._shuffle(keys, target, counts, held_out_share, valid_rows)
+        held_out = [] if valid else [valid_rows]
 
-        sample = next(shards[0].batches(BLOCK_ROWS))
-        encoder = Encoder(self._fields(vocabularies, counts, shards), self._scales(sample), [])
-        sample = sample.take(self._rng.permutation(len(sample))[:SEARCH_ROWS])
-        encoder.statistics = self._statistics(encoder, sample)
-        if not encoder.width:
+        self._add_embeddings(shards, held_out)
+        sample = self._fit_to_sample(next(shards[0].blocks()))
+        if not self._encoder.layout.width:
             raise DeepcrossError(f"{train.log.name}: no feature column varies.\nAdd one that does.")
-        for warning in leak_warnings(encoder, sample):
-            logger.warning(warning)
-        self._remember(usual=usual_shares(encoder, sample), marks=marks_of(encoder, sample))
-
-        is_in_order = self._count(encoder, sample, shards, [] if valid else [valid_rows])
-        sums = classes.weights / self.metadata.mean_weight / classes.rows.sum()
-        rate = self.settings.negative_rate
+        self._check_sample(sample)
+        is_ordered = self._count_statistics(sample, shards, held_out)
         return Dataset(
-            *(encoder, shards, valid_rows),
-            base_rate=float(sums[1] / sums.sum()),
-            loss_weights=np.array([rate, 1]) / (rate * sums[0] + sums[1]),
-            metadata=self.metadata,
-            folds_in=is_in_order and not valid,
+            encoder=self._encoder,
+            target=target,
+            loss=target.loss(
+                counts,
+                negative_rate=self._settings.negative_rate,
+                unit_weight=self._metadata.unit_weight,
+            ),
+            shards=shards,
+            valid=valid_rows,
+            metadata=self._metadata,
+            trains_on_valid_last=is_ordered and not valid,
         )
 
-    def _remember(self, **changes: Any) -> None:
-        self.metadata = replace(self.metadata, **changes)
+    def _scanner(self, source: LabelledLog, time: Column | None) -> Scanner:
+        return Scanner(
+            source=source,
+            feature_columns=self._encoder.columns,
+            weighting=Weighting.find(source, self._weight_column, self._settings.negative_rate),
+            time=time,
+            threads=self._threads,
+        )
 
-    def _scanner(self, log: LabelledLog) -> Scanner:
-        weight = next((c.name for c in self.columns if c.role is Role.weight), "")
-        weighting = Weighting.find(log, weight, self.settings.negative_rate)
-        return Scanner(self._sources, weighting, self._time, self.threads)
+    def _scan(
+        self, train: LabelledLog, keys: Spool, *, will_hold_out: bool
+    ) -> tuple[Target, ClassCounts]:
+        """Read the training log into `keys`, and build the vocabularies."""
+        max_values = self._settings.max_values
+        builders = [
+            FeatureBuilder(feature, max_values=max_values, decay=self._metadata.decay())
+            for feature in self._encoder.features
+        ]
+        counts = self._scanner(train, self._time).spool_rows([b.update for b in builders], keys)
+        target = train.target_after_reading()
+        counts.check(train.place, will_hold_out=will_hold_out)
 
-    def _scan(self, train: LabelledLog, keys: Spool, least: int) -> tuple[Vocabularies, Classes]:
-        fading, settings = self.metadata.fading(), self.settings
-        known = {name: f.vocabulary.faded(fading) for name, f in self._older_fields.items()}
-        vocabularies, classes = self._scanner(train).learn(train, keys, settings.max_values, known)
-        classes.check(train, least)
-        if settings.numbers == "log":
-            numbers = {source.name for source in self._sources if source.role is Role.numeric}
-            vocabularies = {name: v for name, v in vocabularies.items() if name not in numbers}
-        if not self.older:
-            self._remember(mean_weight=float(classes.weights.sum() / keys.rows))
-        self._remember(rows=self.metadata.rows + keys.rows)
-        return vocabularies, classes
+        self._encoder = replace(self._encoder, features=[b.finish() for b in builders])
+        for column, builder in zip(self._encoder.columns, builders, strict=True):
+            if builder.has_dropped_text:
+                logger.info(
+                    f'column "{column}": kept the {max_values:,} most frequent values '
+                    "(max_values); the rest count as unknown"
+                )
+        self._metadata = replace(self._metadata, rows=self._metadata.rows + keys.rows)
+        if not self._is_update:
+            self._metadata = replace(self._metadata, unit_weight=counts.mean_weight)
+        return target, counts
 
-    def _encode(self, keys: pa.RecordBatch, vocabularies: Vocabularies) -> pa.RecordBatch:
-        rows = encode_keys(keys, self._sources, vocabularies, self.threads)
-        unit = self.metadata.mean_weight
-        if WEIGHT in keys.schema.names or unit != 1:
-            weights = keys[WEIGHT].to_numpy() if WEIGHT in keys.schema.names else np.ones(len(keys))
-            steps = np.round(weights / unit * WEIGHT_STEPS).astype(np.float32)
-            rows = rows.append_column(WEIGHT, pa.array(steps / WEIGHT_STEPS))
+    def _encode(self, keys: pa.RecordBatch) -> pa.RecordBatch:
+        rows = self._encoder.encode_keys(keys, self._threads)
+        for name in (LABEL, TIME):
+            if name in keys.schema.names:
+                rows = rows.append_column(name, keys[name])
+        is_weighted = WEIGHT in keys.schema.names
+        if is_weighted or self._metadata.unit_weight != 1:
+            weights = keys[WEIGHT].to_numpy() if is_weighted else np.ones(len(keys))
+            steps = np.round(weights / self._metadata.unit_weight * WEIGHT_STEPS)
+            rows = rows.append_column(WEIGHT, pa.array(steps.astype(np.float32) / WEIGHT_STEPS))
         return rows
 
-    def _encode_given(self, valid: LabelledLog, vocabularies: Vocabularies, out: Spool) -> None:
-        keys = Spool(self.scratch / "valid-keys")
-        replace(self._scanner(valid), time=None).park(valid, keys).check(valid, least=1)
-        for batch in keys.batches(BLOCK_ROWS):
-            out.append(self._encode(batch, vocabularies))
+    def _encode_validation_log(self, valid: LabelledLog, out: Spool) -> None:
+        keys = out.sibling("valid-keys")
+        readers = [feature.read_keys for feature in self._encoder.features]
+        self._scanner(valid, time=None).spool_rows(readers, keys).check(valid.place)
+        for block in keys.blocks():
+            out.append(self._encode(block))
         keys.clear()
 
     def _shuffle(
-        self, keys: Spool, vocabularies: Vocabularies, classes: Classes, share: float, held: Spool
-    ) -> tuple[list[Spool], dict[str, np.ndarray]]:
-        """Send each row to a random shard or to `held`. Give the counts without the held rows."""
-        holdout: LatestRows | RandomRows
+        self, keys: Spool, target: Target, counts: ClassCounts, share: float, held_out: Spool
+    ) -> list[Spool]:
+        """Encode the rows. That `share` of them go to `held_out`, and the rest to random shards."""
+        holdout: LatestHoldout | RandomHoldout
         if self._time and share:
-            holdout = LatestRows(keys, share, self._rng)
+            holdout = LatestHoldout(keys, share, self._rng)
         else:
-            holdout = RandomRows(classes.rows, share, self._rng)
-        count = min(math.ceil(keys.rows / BLOCK_ROWS), MAX_SHARDS)
-        shards = [Spool(self.scratch / f"shard-{number}") for number in range(count)]
+            holdout = RandomHoldout(target, counts, share, self._rng)
+        held_out_counts = target.counts()
+        shard_count = min(math.ceil(keys.rows / keys.block_rows), MAX_SHARDS)
+        shards = [keys.sibling(f"shard-{number}") for number in range(shard_count)]
+        # Each shard should get some hundreds of rows at a time, since a small write is slow.
+        batch_rows = min(max(2**15, 512 * shard_count), keys.block_rows)
         with progress("Encoding", keys.rows) as advance:
-            for batch in keys.batches(max(2**15, 512 * count)):
-                places = (self._rng.random(len(batch)) * count).astype(np.int16)
-                places[holdout.choose(batch)] = count
-                scatter(self._encode(batch, vocabularies), places, [*shards, held], self.threads)
+            for batch in keys.blocks(batch_rows):
+                destinations = (self._rng.random(len(batch)) * shard_count).astype(np.int16)
+                chosen = holdout.choose(batch)
+                destinations[chosen] = shard_count
+                held_out_counts.add(labels_of(batch)[chosen])
+                scatter(self._encode(batch), destinations, [*shards, held_out], self._threads)
                 advance(len(batch))
         keys.clear()
-        if isinstance(holdout, LatestRows):
-            holdout.check(classes.rows)
-        counts = {name: vocabulary.counts.copy() for name, vocabulary in vocabularies.items()}
-        for batch in held.batches(BLOCK_ROWS) if share else ():
-            for name, own in counts.items():
-                own -= np.bincount(items_of(batch[IDS(name)]), minlength=len(own))
-        return [shard for shard in shards if shard.rows], counts
+        if isinstance(holdout, LatestHoldout):
+            counts.check_latest(held_out_counts)
+        return [shard for shard in shards if shard.rows]
 
-    def _fields(
-        self, vocabularies: Vocabularies, counts: dict[str, np.ndarray], shards: list[Spool]
-    ) -> list[Field]:
-        if self.older:
-            older, settings = self._older_fields.items(), self.settings
-            return [f.grown(vocabularies[name], counts[name], settings) for name, f in older]
-        sources = (source for source in self._sources if source.name in vocabularies)
-        fields, rows = [], sum(shard.rows for shard in shards)
-        for source in sorted(sources, key=lambda source: source.role is Role.multi):
-            own = counts[source.name]
-            fields.append(new := Field.first(source, vocabularies[source.name], own, self.settings))
-            uses = max(rows, int(own.sum()))  # A list has several to a row.
-            new.size = embedding_size(self.settings, new.num_embeddings, uses, len(vocabularies))
-        return fields
+    def _add_embeddings(self, shards: Sequence[Spool], held_out: Sequence[Spool]) -> None:
+        """Give an embedding to each value that has `min_count` rows outside the held-out ones."""
+        fields = self._encoder.fields
+        counts = {name: field.vocabulary.counts.copy() for name, field in fields.items()}
+        for spool in held_out:
+            for block in spool.blocks():
+                for name, field in fields.items():
+                    ids = items_of(field.ids(block))
+                    counts[name] -= np.bincount(ids, minlength=len(counts[name]))
+        rows = sum(shard.rows for shard in shards)
 
-    def _scales(self, sample: pa.RecordBatch) -> list[NumberScale]:
-        if self.older:
-            return self.older.scales
-        is_log = self.settings.numbers == "log"
-        numbers = [source.name for source in self._sources if source.role is Role.numeric]
-        scales = [
-            NumberScale.fit(n, sample[NUMBERS(n)].to_numpy(), logarithmic=is_log) for n in numbers
-        ]
-        for name in (scale.column for scale in scales if not scale.width):
-            logger.info(
-                f'column "{name}" is constant in {len(sample):,} rows, so its size is unused'
+        def add_embeddings(field: Field) -> Field:
+            field = field.with_embeddings(counts[field.name] >= self._settings.min_count)
+            if self._is_update:
+                return field
+            size = embedding_size(
+                self._settings,
+                num_embeddings=field.num_embeddings,
+                lookups=max(rows, int(counts[field.name].sum())),  # A list has several to a row.
+                fields=len(fields),
             )
-        return scales
+            return replace(field, size=size)
 
-    def _statistics(self, encoder: Encoder, sample: pa.RecordBatch) -> list[TargetStatistic]:
-        if self.older:
-            return copy.deepcopy(self.older.statistics)
-        singles = [field.name for field in encoder.fields if field.role is not Role.multi]
-        if not self.settings.statistics or not singles:
+        self._encoder = self._encoder.map_fields(add_embeddings)
+
+    def _fit_to_sample(self, block: pa.RecordBatch) -> pa.RecordBatch:
+        """Fit the dense slots and choose the statistics. Returns a shuffled sample of the block."""
+        sample = block.take(self._rng.permutation(len(block))[:SEARCH_ROWS])
+        if self._is_update:  # Counting must leave the statistics of the initial model as they are.
+            statistics = copy.deepcopy(self._encoder.statistics)
+            self._encoder = replace(self._encoder, statistics=statistics)
+        else:
+            features = [feature.fit(block) for feature in self._encoder.features]
+            self._encoder = Encoder(features, self._choose_statistics(sample))
+        return sample
+
+    def _choose_statistics(self, sample: pa.RecordBatch) -> list[TargetStatistic]:
+        fields = [field for field in self._encoder.fields.values() if not field.pooled]
+        limit = self._settings.statistics
+        if not limit or not fields:
             return []
-        most = COMBINATIONS if self.settings.statistics == "auto" else self.settings.statistics
-        ids = {name: sample[IDS(name)].to_numpy() for name in singles}
-        continuous = {field.name for field in encoder.fields if field.vocabulary.ranges}
-        chosen = self.agree(
-            lambda: choose_combinations(ids, labels_of(sample), most, self.threads, continuous)
+        choose = partial(
+            choose_combinations,
+            {field.name: field.ids(sample).to_numpy() for field in fields},
+            labels_of(sample),
+            limit=AUTO_COMBINATIONS if limit == "auto" else limit,
+            binned={field.name for field in fields if field.vocabulary.bins},
+            threads=self._threads,
         )
-        return list(map(TargetStatistic, chosen))
+        # One worker chooses for all, since rounding could lead two machines to differ.
+        return [TargetStatistic(combination) for combination in self._broadcast_object(choose)]
 
-    def _count(
-        self, encoder: Encoder, sample: pa.RecordBatch, shards: list[Spool], held: list[Spool]
+    def _check_sample(self, sample: pa.RecordBatch) -> None:
+        """Warn of leaks, and keep what later checks for drift and overlap compare with."""
+        for warning in leak_warnings(self._encoder, sample):
+            logger.warning(warning)
+        self._metadata = replace(
+            self._metadata,
+            drift_baseline=drift_baseline(self._encoder, sample),
+            row_hashes=row_hashes(self._encoder, sample),
+        )
+
+    def _count_statistics(
+        self, sample: pa.RecordBatch, shards: Sequence[Spool], held_out: Sequence[Spool]
     ) -> bool:
-        """Fill the statistics, and tell whether the rows are taken to come in an order."""
-        starts, half_life = None, self.settings.half_life
-        if self._time:
-            starts = period_starts(sample[TIME].to_numpy(), may_split_days=not self.older)
-            self.metadata.check_times(starts, self._time.name)
-            if half_life == "auto" and not self.older:
-                half_life = max(MIN_HALF_LIFE, float(np.ptp(starts)) / 4)
-        if half_life != "auto":
-            self._remember(half_life=half_life)
-        counting = Counting(encoder, self.settings.max_values, self.threads)
-        if self.older or (starts is not None and len(starts) > 1):
-            if encoder.statistics:
-                self.metadata = counting.by_period([*shards, *held], starts, self.metadata)
+        """Fill the statistics. Returns whether the rows were counted in order of time."""
+        starts = self._periods(sample)
+        counter = StatisticsCounter(self._encoder, self._settings.max_values, self._threads)
+        if self._is_update or (starts is not None and len(starts) > 1):
+            if self._encoder.statistics:
+                spools = [*shards, *held_out]
+                self._metadata = counter.count_by_period(spools, starts, self._metadata)
             return True
         if starts is not None:
-            logger.warning(f'column "{self.settings.time}" holds one time, so it orders nothing')
-            self._remember(latest=float(starts[0]))
-        if encoder.statistics:
-            counting.at_once(shards)
+            logger.warning(f'column "{self._settings.time}" holds one time, so it orders nothing')
+            self._metadata = replace(self._metadata, latest_period=float(starts[0]))
+        if self._encoder.statistics:
+            counter.count_at_once(shards)
         return False
+
+    def _periods(self, sample: pa.RecordBatch) -> np.ndarray | None:
+        """The days on which periods start, if there is a time column. Also sets the half-life."""
+        starts = None
+        half_life = self._settings.half_life
+        if self._time:
+            starts = period_starts(sample[TIME].to_numpy(), may_split_days=not self._is_update)
+            self._metadata.check_times(starts, self._time.name)
+            if half_life == "auto" and not self._is_update:
+                half_life = max(MIN_HALF_LIFE, float(np.ptp(starts)) / 4)
+        if half_life != "auto":
+            self._metadata = replace(self._metadata, half_life=half_life)
+        return starts

@@ -1,13 +1,12 @@
-"""Fill the statistics from a log: all at once, or period by period."""
+"""Count a log into the target statistics: all at once, or period by period."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from deepcross._dataset.dataset import BLOCK_ROWS
 from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._dataset.spool import Spool, scatter
 from deepcross._features.encoder import Encoder
@@ -16,15 +15,18 @@ from deepcross._features.target_stats import TargetStatistic
 from deepcross._progress import progress
 from deepcross._threads import Threads
 
-BUDGET = 16  # All statistics together keep this many times `max_values`.
+TOTAL_BUDGET = 16  # All statistics together keep this many times `max_values`.
 MAX_PERIODS, SHORT_LOG_PERIODS = 64, 8
-_HOME = "home"
+_ORIGIN = "origin"  # A column that says which spool a row must go back to.
 
 logger = logging.getLogger("deepcross")
 
+# Finds the id of each row's combination in a statistic, or None if it is not to be counted.
+FindIds = Callable[[TargetStatistic, list[np.ndarray]], np.ndarray | None]
+
 
 def period_starts(times: np.ndarray, *, may_split_days: bool) -> np.ndarray:
-    """The days on which periods begin, from a sample of times. A stray time begins none.
+    """The days on which periods begin, from a sample of times. An outlier begins none.
 
     >>> period_starts(np.array([0.0] + [7.1, 7.5, 8.2, 9.9] * 99), may_split_days=True).tolist()
     [7.0, 8.0, 9.0]
@@ -33,113 +35,114 @@ def period_starts(times: np.ndarray, *, may_split_days: bool) -> np.ndarray:
     days = np.unique(np.floor(np.quantile(times, shares, method="lower")))
     if len(days) >= 3 or not may_split_days:
         return days
-    return np.unique(
-        np.quantile(times, shares[:: MAX_PERIODS // SHORT_LOG_PERIODS], method="lower")
-    )
+    fewer_shares = shares[:: MAX_PERIODS // SHORT_LOG_PERIODS]
+    return np.unique(np.quantile(times, fewer_shares, method="lower"))
 
 
-class Counting:
+class StatisticsCounter:
+    """Adds rows to an encoder's statistics, in place, and keeps each within its size."""
+
     def __init__(self, encoder: Encoder, max_values: int, threads: Threads) -> None:
-        self._encoder, self._threads = encoder, threads
-        share = BUDGET * max_values // max(len(encoder.statistics), 1)
-        self._limit, self._trimmed = max(1, min(max_values, share)), set[tuple[str, ...]]()
+        self._encoder = encoder
+        self._threads = threads
+        share = TOTAL_BUDGET * max_values // max(len(encoder.statistics), 1)
+        self._limit = max(1, min(max_values, share))
+        self._trimmed: set[tuple[str, ...]] = set()  # The statistics that have dropped values.
 
-    def at_once(self, shards: Sequence[Spool]) -> None:
-        """Count every row exactly, so that a fold of rows can be taken out again."""
-        self._each_block(shards, self._learn, "Counting")
-        self._finish()
+    def count_at_once(self, shards: Sequence[Spool]) -> None:
+        """Count every row exactly, so that a fold of rows can later be subtracted."""
+        self._count(shards, TargetStatistic.insert, "Counting")
+        self._trim_all()
+        if not self._trimmed:
+            return
+        # A value may have been dropped and come back, and so have too low a count.
         for statistic in self._encoder.statistics:
-            if statistic.columns in self._trimmed:  # A value may have been dropped and come back.
+            if statistic.fields in self._trimmed:
                 statistic.totals[:] = 0
-        if self._trimmed:
-            self._each_block(shards, self._recount, "Counting again")
+        self._count(shards, self._look_up_if_trimmed, "Counting again")
 
-    def by_period(
+    def count_by_period(
         self, spools: Sequence[Spool], starts: np.ndarray | None, metadata: TrainingMetadata
     ) -> TrainingMetadata:
-        """Give each row the statistics of earlier periods, and then count it. Old counts fade.
+        """Store with each row the statistics of earlier periods, and then count it.
 
-        With no `starts`, the rows are one period, which comes a day after the last.
+        Counts decay from one period to the next. With no `starts`, the rows are one period, a day
+        after the last. Returns the metadata with its latest period brought up to date.
         """
-        periods = self._gather(spools, starts)
-        usual = sum(period.rows for period in periods) / len(periods)
+        periods = self._split_by_period(spools, starts)
+        mean_rows = sum(period.rows for period in periods) / len(periods)
         for statistic in self._encoder.statistics:
-            statistic.nominal_rows = statistic.nominal_rows or statistic.totals[0, 1] or usual
+            statistic.nominal_rows = statistic.nominal_rows or statistic.totals[0, 1] or mean_rows
         for number, period in enumerate(periods):
-            for block in period.batches(BLOCK_ROWS):
-                described = block.append_column(STATISTICS, self._describe(block))
-                scatter(
-                    described.drop_columns(_HOME), block[_HOME].to_numpy(), spools, self._threads
-                )
+            for block in period.blocks():
+                rows = block.drop_columns(_ORIGIN).append_column(STATISTICS, self._inputs(block))
+                scatter(rows, block[_ORIGIN].to_numpy(), spools, self._threads)
             days = 1.0
             if starts is not None:
                 start = float(starts[number])
-                latest = start - 1 if metadata.latest is None else metadata.latest
-                days, metadata = start - latest, replace(metadata, latest=max(start, latest))
+                previous = start - 1 if metadata.latest_period is None else metadata.latest_period
+                days = start - previous
+                metadata = replace(metadata, latest_period=max(start, previous))
             for statistic in self._encoder.statistics:
-                statistic.totals *= metadata.fading(days)
-            self._each_block([period], self._learn, "Counting")
+                statistic.totals *= metadata.decay(days)
+            self._count([period], TargetStatistic.insert, "Counting")
             period.clear()
-        self._finish()
+        self._trim_all()
         return metadata
 
-    def _gather(self, spools: Sequence[Spool], starts: np.ndarray | None) -> list[Spool]:
+    def _split_by_period(self, spools: Sequence[Spool], starts: np.ndarray | None) -> list[Spool]:
         """Move the rows to one spool for each period, noting where each came from."""
         count = 1 if starts is None else len(starts)
-        periods = [Spool(spools[0].path.with_name(f"period-{n}")) for n in range(count)]
-        for home, spool in enumerate(spools):
-            for block in spool.batches(BLOCK_ROWS):
-                places = np.zeros(len(block), np.int16)
+        periods = [spools[0].sibling(f"period-{number}") for number in range(count)]
+        for origin, spool in enumerate(spools):
+            for block in spool.blocks():
+                period_of_row = np.zeros(len(block), np.int16)
                 if starts is not None:
-                    places[:] = np.digitize(block[TIME].to_numpy(), starts[1:])
-                homes = pa.array(np.full(len(block), home, np.int16))
-                scatter(block.append_column(_HOME, homes), places, periods, self._threads)
+                    period_of_row[:] = np.digitize(block[TIME].to_numpy(), starts[1:])
+                rows = block.append_column(_ORIGIN, pa.array(np.full(len(block), origin, np.int16)))
+                scatter(rows, period_of_row, periods, self._threads)
             spool.clear()
         return periods
 
-    def _describe(self, block: pa.RecordBatch) -> pa.Array:
-        out = np.empty((len(block), self._encoder.statistics_width), np.float32)
+    def _inputs(self, block: pa.RecordBatch) -> pa.Array:
+        out = np.empty((len(block), self._encoder.statistics_slot.size), np.float32)
         self._encoder.fill_statistics(block, out, 0, self._threads)
         return pa.FixedSizeListArray.from_arrays(out.ravel(), out.shape[1])
 
-    def _each_block(self, spools: Sequence[Spool], task: Callable[..., None], title: str) -> None:
+    def _count(self, spools: Sequence[Spool], find_ids: FindIds, title: str) -> None:
         with progress(title, sum(spool.rows for spool in spools)) as advance:
-            for block in _blocks(spools):
-                codes = self._encoder.codes(block, self._threads)
-                rows = labels_of(block), weights_of(block)
-                jobs = [
-                    (s, [codes[name] for name in s.columns], *rows)
-                    for s in self._encoder.statistics
-                ]
-                self._threads.map(lambda job: task(*job), jobs)
-                advance(len(block))
+            for spool in spools:
+                for block in spool.blocks():
+                    self._count_block(block, find_ids)
+                    advance(len(block))
 
-    def _learn(
-        self, statistic: TargetStatistic, codes: list[np.ndarray], *rows: np.ndarray
-    ) -> None:
-        statistic.count(statistic.admit(codes), *rows)
-        if len(statistic.index) > 2 * max(self._limit, 2**15):
-            self._trim(statistic)
+    def _count_block(self, block: pa.RecordBatch, find_ids: FindIds) -> None:
+        hashes = self._encoder.hashes(block, self._threads)
+        labels, weights = labels_of(block), weights_of(block)
 
-    def _recount(
-        self, statistic: TargetStatistic, codes: list[np.ndarray], *rows: np.ndarray
-    ) -> None:
-        if statistic.columns in self._trimmed:
-            statistic.count(statistic.look_up(codes), *rows)
+        def count(statistic: TargetStatistic) -> None:
+            ids = find_ids(statistic, [hashes[name] for name in statistic.fields])
+            if ids is not None:
+                statistic.count(ids, labels, weights)
+            if len(statistic.index) > 2 * max(self._limit, 2**15):
+                self._trim(statistic)
+
+        self._threads.map(count, self._encoder.statistics)
+
+    def _look_up_if_trimmed(
+        self, statistic: TargetStatistic, hashes: list[np.ndarray]
+    ) -> np.ndarray | None:
+        return statistic.look_up(hashes) if statistic.fields in self._trimmed else None
 
     def _trim(self, statistic: TargetStatistic) -> None:
         if len(statistic.index) > self._limit:
-            self._trimmed.add(statistic.columns)
+            self._trimmed.add(statistic.fields)
         statistic.trim(self._limit)
 
-    def _finish(self) -> None:
+    def _trim_all(self) -> None:
         self._threads.map(self._trim, self._encoder.statistics)
         if self._trimmed:
             logger.info(
                 f"{len(self._trimmed)} statistics kept their {self._limit:,} most frequent values "
                 "(max_values)"
             )
-
-
-def _blocks(spools: Sequence[Spool]) -> Iterator[pa.RecordBatch]:
-    return (block for spool in spools for block in spool.batches(BLOCK_ROWS))

@@ -1,79 +1,63 @@
-"""Which rows to validate on. Each way is asked about the log's batches in turn."""
+"""Two ways to hold out validation rows. Each is shown the batches of the log in order."""
 
-import logging
 import math
-from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
-from deepcross._dataset.dataset import BLOCK_ROWS
 from deepcross._dataset.spool import Spool
-from deepcross._errors import DeepcrossError
 from deepcross._features.rows import TIME, labels_of
+from deepcross._targets.counts import ClassCounts
+from deepcross._targets.target import Target
 
-ODD_CHANGE = 1.5  # In the odds of a click, from the earlier rows to the latest.
-_NUDGE = 1e-7  # Days: a hundredth of a second.
+TIE_BREAK_DAYS = 1e-7  # A hundredth of a second.
 
 
-class RandomRows:
-    """The same share of each class, wherever the batches' edges fall."""
+class RandomHoldout:
+    """A stratified random sample, which does not depend on where the batches' edges fall."""
 
-    def __init__(self, sizes: np.ndarray, share: float, rng: np.random.Generator) -> None:
-        wanted = [min(math.ceil(share * size), size - 1) for size in sizes]
-        self._ranks = [rng.choice(*pair, replace=False) for pair in zip(sizes, wanted, strict=True)]
+    def __init__(
+        self, target: Target, counts: ClassCounts, share: float, rng: np.random.Generator
+    ) -> None:
+        self._target = target
+        # For each stratum, the held-out rows' positions among its rows that are still to come.
+        self._positions = [
+            rng.choice(rows, _held_out_rows(rows, share), replace=False) for rows in counts.rows
+        ]
 
     def choose(self, batch: pa.RecordBatch) -> np.ndarray:
         """The positions of the held-out rows in the next batch."""
-        chosen, labels = [], labels_of(batch)
-        for label, ranks in enumerate(self._ranks):
-            rows = np.flatnonzero(labels == label)
-            chosen.append(rows[ranks[ranks < len(rows)]])
-            self._ranks[label] = ranks[ranks >= len(rows)] - len(rows)
+        strata = self._target.strata(labels_of(batch))
+        chosen = []
+        for stratum, positions in enumerate(self._positions):
+            rows = np.flatnonzero(strata == stratum)
+            chosen.append(rows[positions[positions < len(rows)]])
+            self._positions[stratum] = positions[positions >= len(rows)] - len(rows)
         return np.concatenate(chosen)
 
 
-class LatestRows:
+class LatestHoldout:
     """The latest share of the rows. Among rows of one time, chance decides."""
 
-    def __init__(self, rows: Spool, share: float, rng: np.random.Generator) -> None:
-        wanted = min(math.ceil(share * rows.rows), rows.rows - 1)
-        latest, self._places = np.empty(0), np.empty(0, np.int64)
-        self._classes = np.zeros(2, int)
-        for start, times in _times(rows):
-            latest = np.append(latest, times + _NUDGE * rng.random(len(times)))
-            self._places = np.append(self._places, start + np.arange(len(times)))
-            kept = np.sort(np.argsort(latest, kind="stable")[-wanted:])
-            latest, self._places = latest[kept], self._places[kept]
+    def __init__(self, spool: Spool, share: float, rng: np.random.Generator) -> None:
+        wanted = _held_out_rows(spool.rows, share)
+        latest_times = np.empty(0)
+        self._positions = np.empty(0, np.int64)  # Among the rows that are still to come.
+        start = 0
+        for block in spool.blocks():
+            times = block[TIME].to_numpy() + TIE_BREAK_DAYS * rng.random(len(block))
+            times = np.append(latest_times, times)
+            positions = np.append(self._positions, start + np.arange(len(block)))
+            kept = np.sort(np.argsort(times, kind="stable")[-wanted:])
+            latest_times, self._positions = times[kept], positions[kept]
+            start += len(block)
 
     def choose(self, batch: pa.RecordBatch) -> np.ndarray:
-        chosen, later = np.split(self._places, [np.searchsorted(self._places, len(batch))])
-        self._places = later - len(batch)
-        self._classes += np.bincount(labels_of(batch)[chosen].astype(int), minlength=2)
+        """The positions of the held-out rows in the next batch."""
+        chosen, later = np.split(self._positions, [np.searchsorted(self._positions, len(batch))])
+        self._positions = later - len(batch)
         return chosen
 
-    def check(self, sizes: np.ndarray) -> None:
-        """These rows set the level of every score, so hold them to the classes of the whole log."""
-        late, early = self._classes, sizes - self._classes
-        rates = [f"{part[1] / part.sum():.2%}" for part in (late, early)]
-        fact = "the latest {:,} rows have a click rate of {}, and the earlier ones {}".format(
-            late.sum(), *rates
-        )
-        if not (late.all() and early.all()):
-            raise DeepcrossError(
-                f"{fact}, but each part needs both classes.\n"
-                "Leave out rows whose clicks have yet to arrive, or raise valid_fraction."
-            )
-        change = abs(math.log(late[1] / late[0] * early[0] / early[1]))
-        if change > max(math.log(ODD_CHANGE), 3 * math.sqrt((1 / late + 1 / early).sum())):
-            logging.getLogger("deepcross").warning(
-                f"{fact}. Scores will follow the latest. If their clicks have yet to arrive, leave "
-                "them out."
-            )
 
-
-def _times(rows: Spool) -> Iterator[tuple[int, np.ndarray]]:
-    start = 0
-    for batch in rows.batches(BLOCK_ROWS):
-        yield start, batch[TIME].to_numpy()
-        start += len(batch)
+def _held_out_rows(rows: int, share: float) -> int:
+    return min(math.ceil(share * rows), rows - 1)  # At least one is left to train on.

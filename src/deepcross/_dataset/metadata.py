@@ -8,36 +8,38 @@ import numpy as np
 from deepcross._checks.drift import Shares
 from deepcross._errors import DeepcrossError
 
-MIN_HALF_LIFE = 7.0
-LONGEST_GAP = 366  # Days between a model and its update.
+MIN_HALF_LIFE = 7.0  # In days, for `half_life = "auto"`.
+MAX_GAP = 366  # Days between a model and its update.
+
+logger = logging.getLogger("deepcross")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TrainingMetadata:
-    rows: int = 0
-    files: tuple[str, ...] = ()  # Their digests.
-    marks: str = ""  # Of the rows that it was last trained on.
-    latest: float | None = None  # The day on which the last counted period began.
-    half_life: float = MIN_HALF_LIFE
-    mean_weight: float = 1.0  # Of the first log. Every weight is divided by it.
-    usual: Shares = field(default_factory=dict)  # Of unknown and missing values.
+    rows: int = 0  # Of the first training and of every update since.
+    file_digests: tuple[str, ...] = ()
+    row_hashes: str = ""  # Of 512 rows of the last training, by which `explain` detects such rows.
+    latest_period: float | None = None  # The day on which the last counted period began.
+    half_life: float = MIN_HALF_LIFE  # Of every count, in days.
+    unit_weight: float = 1.0  # The first log's mean weight. Every weight is divided by it.
+    drift_baseline: Shares = field(default_factory=dict)
 
-    def fading(self, days: float = 1.0) -> float:
-        """What is left of a count after so many days."""
+    def decay(self, days: float = 1.0) -> float:
+        """The share of a count that is left after so many days."""
         return float(0.5 ** (max(days, 0) / self.half_life))
 
-    def check_times(self, starts: np.ndarray, column: str) -> None:
-        """A misdated update would wipe out the counts, and stop later ones from fading."""
-        if self.latest is None:
+    def check_times(self, period_starts: np.ndarray, column: str) -> None:
+        """Refuse a misdated update, which would wipe out the counts and stop their later decay."""
+        if self.latest_period is None:
             return
-        gap = float(np.abs(starts - self.latest).max())
-        if gap > max(LONGEST_GAP, 20 * self.half_life):
+        gap = float(np.abs(period_starts - self.latest_period).max())
+        if gap > max(MAX_GAP, 20 * self.half_life):
             raise DeepcrossError(
                 f'column "{column}" has times {gap:,.0f} days from the latest that the model has '
                 "seen.\nWrite them as in its training log, or train a new model."
             )
-        if starts[-1] <= self.latest - 1:
-            logging.getLogger("deepcross").warning(
+        if period_starts[-1] <= self.latest_period - 1:
+            logger.warning(
                 f'column "{column}": these rows are older than the latest that the model has seen, '
                 "and will count as its newest"
             )

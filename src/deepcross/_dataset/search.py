@@ -1,7 +1,7 @@
-"""Choose the column combinations whose statistics say most about the label.
+"""Choose the combinations of fields whose target statistics say most about the label.
 
-A logistic regression grows one statistic at a time. Each candidate is scored against its residual,
-and a row sees only the other rows of its group, so no candidate scores by memorising labels.
+This is forward selection: a logistic regression gains one statistic at a time, and each candidate
+is scored against its residuals. Statistics are leave-one-out, so none scores by memorising labels.
 """
 
 import itertools
@@ -15,12 +15,12 @@ from deepcross._jit import kernel
 from deepcross._threads import Threads
 
 MAX_COLUMNS = 40  # Only the strongest columns are combined, so a wide log costs no more.
-LONGEST = 4
-RIDGE = 10.0
-MAIN_RIDGE = 200.0  # Shrinks each single value's own effect.
-RESCORED = 24  # Scores mostly fall as the regression grows, so only the leaders are scored again.
+MAX_FIELDS_COMBINED = 4
+RIDGE = 10.0  # The L2 penalty on the weights of the statistics.
+MAIN_RIDGE = 200.0  # The L2 penalty on the main effect of each value.
+RESCORED = 24  # Scores mostly fall as the regression grows, so only the best are scored again.
 MIN_GAIN = 2.0  # About the mean score of noise. A weak statistic does the network little harm.
-RANGES_COST = 6.0  # What more a combination with a continuous column has to gain.
+BINNED_PENALTY = 6.0  # The extra gain that a combination with a binned number needs.
 
 Combination = tuple[str, ...]
 
@@ -29,14 +29,15 @@ Combination = tuple[str, ...]
 def choose_combinations(
     ids: Mapping[str, np.ndarray],
     labels: np.ndarray,
-    most: int,
+    *,
+    limit: int,
+    binned: Set[str],
     threads: Threads,
-    continuous: Set[str] = frozenset(),
 ) -> list[Combination]:
-    """Up to `most` combinations of the columns in `ids`, and then the single columns.
+    """Up to `limit` combinations of the fields in `ids`, followed by the single fields.
 
-    The ids of a `continuous` column are mostly ranges. The network fits numbers more smoothly than
-    their ranges' rates can, so these get a statistic only for a clear cross with categories.
+    The ids of a `binned` field are mostly bins of a number. The network fits a number more smoothly
+    than its bins' rates can, so such a field gets a statistic only in a clear cross with others.
     """
     regression = _Regression(labels)
 
@@ -44,37 +45,38 @@ def choose_combinations(
         return KeyIndex().add(combined_keys([ids[name] for name in combination]))
 
     def score(candidate: Combination) -> float:
-        if (numbers := len(continuous & {*candidate})) > 1:
+        binned_fields = len(binned & set(candidate))
+        if binned_fields > 1:
             return -np.inf
-        return regression.gain(groups(candidate)) - numbers * RANGES_COST
+        return regression.gain(groups(candidate)) - binned_fields * BINNED_PENALTY
 
     def scores(candidates: list[Combination]) -> dict[Combination, float]:
         return dict(zip(candidates, threads.map(score, candidates), strict=True))
 
-    def leaders(gains: dict[Combination, float], count: int) -> list[Combination]:
+    def best_of(gains: dict[Combination, float], count: int) -> list[Combination]:
         return sorted(gains, key=lambda candidate: -gains[candidate])[:count]
 
-    singles = leaders(scores([(name,) for name in ids]), MAX_COLUMNS)
+    singles = best_of(scores([(name,) for name in ids]), MAX_COLUMNS)
     regression.fit_main_effects([groups(single) for single in singles])
     names = sorted(name for (name,) in singles)
     gains = scores(list(itertools.combinations(names, 2)))
     chosen: list[Combination] = []
-    while gains and len(chosen) < most:
-        fresh = scores(leaders(gains, RESCORED))
+    while gains and len(chosen) < limit:
+        fresh = scores(best_of(gains, RESCORED))
         gains |= fresh
-        (best,) = leaders(fresh, 1)
+        (best,) = best_of(fresh, 1)
         if gains.pop(best) < MIN_GAIN:
             break
         chosen.append(best)
         regression.add(groups(best))
-        if len(best) < LONGEST:
+        if len(best) < MAX_FIELDS_COMBINED:
             longer = {tuple(sorted({*best, name})) for name in names}
             gains |= scores(sorted(longer - {*gains, *chosen}))
-    return chosen + [single for single in singles if single[0] not in continuous]
+    return chosen + [single for single in singles if single[0] not in binned]
 
 
 class _Regression:
-    """A ridge logistic regression on statistics that leave each row out."""
+    """A ridge logistic regression on leave-one-out statistics. `groups` has each row's group."""
 
     def __init__(self, labels: np.ndarray) -> None:
         rate = (labels.sum() + 1) / (len(labels) + 2)
@@ -83,11 +85,12 @@ class _Regression:
         self._weights = np.zeros(1, np.float32)
         self._offsets = np.full(len(labels), np.log(rate / (1 - rate)), np.float32)
         self._update()
-        self._first = self._residuals, self._variances
+        self._base_fit = self._residuals, self._variances
 
     def gain(self, groups: np.ndarray) -> float:
         """The score statistic for adding this grouping's rate and count."""
-        return _describe(groups, self._residuals, self._variances, np.empty((2, len(groups)), "f4"))
+        unused = np.empty((2, len(groups)), np.float32)
+        return _leave_one_out(groups, self._residuals, self._variances, unused)
 
     def fit_main_effects(self, groupings: list[np.ndarray]) -> None:
         """Give each value of each column an effect of its own, by backfitting."""
@@ -99,12 +102,14 @@ class _Regression:
                 effect += step
                 self._offsets += step.astype(np.float32)[groups]
                 self._update()
-        self._first = self._residuals, self._variances
+        self._base_fit = self._residuals, self._variances
 
     def add(self, groups: np.ndarray) -> None:
-        # Later residuals hold other rows' statistics, and so a trace of each row's own label.
+        # The statistic comes from the residuals before any was added. Later residuals depend on
+        # other rows' statistics, and through those on each row's own label.
         added = np.empty((2, len(self._labels)), np.float32)
-        _describe(groups, *self._first, added)
+        residuals, variances = self._base_fit
+        _leave_one_out(groups, residuals, variances, added)
         self._inputs = np.concatenate([self._inputs, added])
         self._weights = np.pad(self._weights, (0, 2))
         for _ in range(2):
@@ -132,10 +137,10 @@ class _Regression:
 
 
 @kernel
-def _describe(
+def _leave_one_out(
     groups: np.ndarray, residuals: np.ndarray, variances: np.ndarray, out: np.ndarray
 ) -> float:
-    """Write the effect and log count of each row's group, and give their score."""
+    """Write the effect and the log count of each row's group to `out`, and return their score."""
     sums = np.zeros((groups.max() + 1, 3), np.float32)
     for i in range(len(groups)):
         sums[groups[i], 0] += residuals[i]
@@ -155,7 +160,7 @@ def _describe(
             second += variances[i] * out[k, i] ** 2
             slope += residuals[i] * out[k, i]
             level += residuals[i]
-        slope -= level * first / total  # What the intercept has yet to explain is no one's gain.
+        slope -= level * first / total  # What an intercept could explain is no gain.
         score = slope**2 / (max(second - first**2 / total, 0.0) + 10)
         # An effect counts each pair of rows twice, and one that points the wrong way is noise.
         gain += score if k == 1 else score / 2 * (slope > 0)

@@ -1,4 +1,4 @@
-"""Rows parked in a scratch file."""
+"""Rows in a scratch file."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,13 +8,23 @@ import pyarrow as pa
 
 from deepcross._threads import Threads
 
+BLOCK_ROWS = 2**17  # Rows that are in memory together.
+
 
 class Spool:
-    """An Arrow stream on disk that grows by appending. It keeps no file open."""
+    """An Arrow stream on disk that grows by appending. It keeps no file open.
 
-    def __init__(self, path: Path) -> None:
+    It is read back in blocks of about `block_rows`.
+    """
+
+    def __init__(self, path: Path, block_rows: int) -> None:
         self.path = path
+        self.block_rows = block_rows
         self.rows = 0
+
+    def sibling(self, name: str) -> "Spool":
+        """A new, empty spool in the same folder."""
+        return Spool(self.path.with_name(name), self.block_rows)
 
     def append(self, batch: pa.RecordBatch) -> None:
         if not len(batch):
@@ -25,24 +35,26 @@ class Spool:
             file.write(batch.serialize())
         self.rows += len(batch)
 
-    def batches(self, rows: int) -> Iterator[pa.RecordBatch]:
-        """The rows in order, joined into batches of at least `rows`, bar the last."""
+    def blocks(self, min_rows: int | None = None) -> Iterator[pa.RecordBatch]:
+        """The rows in order. Each block but the last has at least `min_rows`, or `block_rows`."""
         if not self.rows:
             return
         with pa.OSFile(str(self.path)) as file:
-            pieces, held = [], 0
+            pieces: list[pa.RecordBatch] = []
+            rows = 0
             for piece in pa.ipc.open_stream(file):
                 pieces.append(piece)
-                held += len(piece)
-                if held >= rows:
-                    yield _join(pieces)
-                    pieces, held = [], 0
+                rows += len(piece)
+                if rows >= (min_rows or self.block_rows):
+                    yield _drain(pieces)
+                    rows = 0
             if pieces:
-                yield _join(pieces)
+                yield _drain(pieces)
 
     def read(self) -> pa.RecordBatch:
-        (whole,) = self.batches(self.rows)
-        return whole
+        """All the rows at once."""
+        [everything] = self.blocks(self.rows)
+        return everything
 
     def clear(self) -> None:
         self.path.unlink(missing_ok=True)
@@ -50,14 +62,17 @@ class Spool:
 
 
 def scatter(
-    batch: pa.RecordBatch, places: np.ndarray, spools: Sequence[Spool], threads: Threads
+    batch: pa.RecordBatch, destinations: np.ndarray, spools: Sequence[Spool], threads: Threads
 ) -> None:
-    """Append each row to the spool that `places` numbers."""
-    order = np.argsort(places, kind="stable")
-    edges = np.searchsorted(places[order], np.arange(len(spools) + 1))
+    """Append row `i` to `spools[destinations[i]]`."""
+    order = np.argsort(destinations, kind="stable")
+    edges = np.searchsorted(destinations[order], np.arange(len(spools) + 1))
     batch = pa.record_batch(threads.map(lambda c: c.take(order), batch.columns), batch.schema)
     threads.map(lambda i: spools[i].append(batch[edges[i] : edges[i + 1]]), range(len(spools)))
 
 
-def _join(pieces: list[pa.RecordBatch]) -> pa.RecordBatch:
-    return pieces[0] if len(pieces) == 1 else pa.concat_batches(pieces)
+def _drain(pieces: list[pa.RecordBatch]) -> pa.RecordBatch:
+    """Join the pieces and empty the list, so that the rows are in memory only once."""
+    joined = pieces[0] if len(pieces) == 1 else pa.concat_batches(pieces)
+    pieces.clear()
+    return joined

@@ -7,11 +7,19 @@ from deepcross.nn import GatedCross, LowRankCross, MatrixCross
 
 
 def block_norms(model: Model) -> np.ndarray | None:
-    """`(features, features)`, as the root mean square over members. None if there is no matrix."""
-    encoder, squares = model.encoder, []
-    owners = [field.column for field in encoder.fields for _ in range(field.size)]
-    owners += [scale.column for scale in encoder.scales for _ in range(scale.width)]
-    belongs = np.array(owners, object) == np.array(model.features, object)[:, None]
+    """The norm for each pair of columns, as the root mean square over the members.
+
+    None if the first layer has no such matrix. The target statistics are left out.
+    """
+    layout, columns = model.encoder.layout, model.encoder.columns
+    is_of_column = np.zeros((len(columns), layout.width), bool)
+    for slot in layout.slots:
+        if slot.column is not None:
+            is_of_column[columns.index(slot.column), layout.inputs(slot)] = True
+    used = is_of_column.any(axis=0)
+    is_of_column = is_of_column[:, used]
+
+    squared_norms = []
     for member in model.members:
         layer = next(iter(member.network.cross), None)
         if isinstance(layer, LowRankCross):
@@ -20,6 +28,6 @@ def block_norms(model: Model) -> np.ndarray | None:
             weight = layer.linear.weight
         else:
             return None
-        own = weight.detach().numpy()[: len(owners), : len(owners)]  # The statistics come last.
-        squares.append(belongs @ np.square(own) @ belongs.T)
-    return np.asarray(np.sqrt(np.mean(squares, axis=0)))
+        squares = np.square(weight.detach().numpy()[np.ix_(used, used)])
+        squared_norms.append(is_of_column @ squares @ is_of_column.T)
+    return np.asarray(np.sqrt(np.mean(squared_norms, axis=0)))

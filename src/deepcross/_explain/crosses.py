@@ -17,8 +17,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from deepcross._explain.buckets import Buckets, buckets_of
 from deepcross._explain.sample import Sample
+from deepcross._features.buckets import Buckets
 from deepcross._metrics.intervals import rate_interval
 
 MAX_COLUMNS = 50  # Only the most important columns are paired.
@@ -122,7 +122,7 @@ def find_crosses(
     sample: Sample, logits: np.ndarray, columns: Sequence[str], trial: Trial | None
 ) -> list[Cross]:
     """Every pair of those columns, strongest first."""
-    buckets = {sample.columns.index(column): buckets_of(sample, column) for column in columns}
+    buckets = {sample.columns.index(column): sample.buckets(column) for column in columns}
     pairs = list(itertools.combinations(sorted(buckets), 2))
 
     def measure(some: list[Pair], rows: np.ndarray) -> dict[Pair, np.ndarray]:

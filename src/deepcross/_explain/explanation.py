@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross._checks.leakage import leak_warnings
-from deepcross._checks.overlap import holds_marked
+from deepcross._checks.overlap import overlaps_training
 from deepcross._errors import DeepcrossError
 from deepcross._explain import crosses, report
 from deepcross._explain.blocks import block_norms
@@ -35,22 +35,25 @@ class Explanation:
         batches: Iterable[pa.RecordBatch],
         encode: Callable[[Any], Iterable[pa.RecordBatch]],
         *,
-        is_fresh: bool = True,
+        has_training_files: bool = False,
     ) -> None:
         self._sample = sample = Sample.draw(model, batches)
-        self._encode, self._logits = encode, model.logits(sample.rows)
-        is_fresh &= not holds_marked(model.encoder, sample.rows, model.metadata.marks)
+        self._encode = encode
+        self._logits = model.logits(sample.rows)
+        has_training_rows = has_training_files or overlaps_training(
+            model.encoder, sample.rows, model.metadata.row_hashes
+        )
         trial = None
-        if is_fresh and sample.labels is not None:
+        if not has_training_rows and sample.labels is not None:
             trial = crosses.Trial.choose(self._logits, sample.labels)
         with progress("Explaining") as advance:
-            watched = dataclasses.replace(sample, on_scored=advance)
-            self.importance = crosses.importance(watched, self._logits)
+            reporting = dataclasses.replace(sample, on_scored=advance)
+            self.importance = crosses.importance(reporting, self._logits)
             paired = list(self.importance)[: crosses.MAX_COLUMNS]
-            found = crosses.find_crosses(watched, self._logits, paired, trial)
+            found = crosses.find_crosses(reporting, self._logits, paired, trial)
         self.crosses: list[dict[str, Any]] = [dataclasses.asdict(cross) for cross in found]
-        self.block_norms = _by_name(block_norms(model), model.features)
-        self._caveats = _caveats(sample, is_fresh, trial)
+        self.block_norms = _by_name(block_norms(model), model.encoder.columns)
+        self._caveats = _caveats(sample, trial, has_training_rows=has_training_rows)
         self.notes = [*self._caveats, *_notes(sample)]
 
     def contributions(self, X: Any) -> list[dict[str, Any]]:
@@ -94,10 +97,10 @@ def _by_name(matrix: np.ndarray | None, names: list[str]) -> dict[str, dict[str,
     return dict(zip(names, rows, strict=True))
 
 
-def _caveats(sample: Sample, is_fresh: bool, trial: crosses.Trial | None) -> list[str]:
+def _caveats(sample: Sample, trial: crosses.Trial | None, *, has_training_rows: bool) -> list[str]:
     """What to know before trusting that crosses were found, or were not."""
     caveats = []
-    if not is_fresh:
+    if has_training_rows:
         caveats.append(
             "The model was trained on rows among these, which flatter it, so no cross was tested "
             "against them. Explain newer rows for that."

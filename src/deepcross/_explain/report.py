@@ -14,7 +14,7 @@ MAP_COLUMNS, BARS, TOP_CROSSES, GROUPS = 24, 20, 10, 10
 
 
 def render(
-    found: dict[str, Any], sample: Sample, logits: np.ndarray, row: dict[str, Any] | None
+    explanation: dict[str, Any], sample: Sample, logits: np.ndarray, row: dict[str, Any] | None
 ) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("deepcross._explain", "."),
@@ -24,26 +24,28 @@ def render(
         lstrip_blocks=True,
     )
     environment.filters["shortened"] = shortened
-    model, crosses, norms = sample.model, found["crosses"], found["block_norms"]
+    model = sample.model
+    crosses, norms = explanation["crosses"], explanation["block_norms"]
     strongest = (name for cross in crosses for name in cross["features"])
     shown = set(list(dict.fromkeys(strongest))[:MAP_COLUMNS])
-    names = [name for name in found["importance"] if name in shown]
+    names = [name for name in explanation["importance"] if name in shown]
     strengths = {frozenset(cross["features"]): cross["strength"] for cross in crosses}
-    epochs, losses = zip(*((check.epoch, check.log_loss) for check in model.history), strict=True)
-    odd = DriftMonitor(model.encoder)
-    odd.add(sample.rows)
+    epochs = [result.epoch for result in model.history]
+    losses = [result.log_loss for result in model.history]
+    monitor = DriftMonitor(model.encoder)
+    monitor.add(sample.rows)
     return environment.get_template("report.html").render(
-        found,
-        label=model.label.name,
+        explanation,
+        label=model.target.column,
         top=[cross for cross in crosses if cross["found"]][:TOP_CROSSES],
         names=names,
         strengths=[[strengths.get(frozenset((a, b))) for b in names] for a in names],
         norms=norms and [[None if a == b else norms[a][b] for b in names] for a in names],
         learning=charts.plot(epochs, losses, from_zero=False),
-        states=odd.shares(),
-        row=row and row | {"probability": 0.5 + 0.5 * np.tanh(row["logit"] / 2)},
-        most_bars=BARS,
-        fit=None if sample.labels is None else _fit(0.5 + 0.5 * np.tanh(logits / 2), sample.labels),
+        states=monitor.shares(),
+        row=row and row | {"probability": _sigmoid(row["logit"])},
+        max_bars=BARS,
+        fit=None if sample.labels is None else _fit(_sigmoid(logits), sample.labels),
     )
 
 
@@ -56,15 +58,21 @@ def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: (length - 1) // 2]}…{text[-(length // 2) :]}"
 
 
+def _sigmoid(logits: Any) -> Any:
+    return 0.5 + 0.5 * np.tanh(logits / 2)
+
+
 def _fit(probabilities: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
-    tally = MetricAccumulator()
-    tally.add(labels, probabilities)
+    """How well the scores fit the labels: the metrics, a calibration chart and a lift chart."""
+    accumulator = MetricAccumulator()
+    accumulator.add(labels, probabilities)
     groups = np.array_split(np.argsort(-probabilities), min(GROUPS, len(labels)))
-    predicted, observed = ([float(x[g].mean()) for g in groups] for x in (probabilities, labels))
+    predicted = [float(probabilities[group].mean()) for group in groups]
+    observed = [float(labels[group].mean()) for group in groups]
     rows = np.cumsum([len(group) for group in groups])
     lift = np.cumsum([labels[g].sum() for g in groups]) / rows / max(float(labels.mean()), 1e-12)
     return {
-        "figures": tally.compute(),
+        "metrics": accumulator.compute(),
         "calibration": charts.plot(predicted, observed, square=True),
         "lift": charts.plot((100 * rows / rows[-1]).tolist(), lift.tolist()),
     }

@@ -3,10 +3,10 @@
 import copy
 import dataclasses
 import hashlib
-import json
 import re
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import onnx
 import torch
@@ -15,20 +15,20 @@ from onnx import numpy_helper
 from deepcross._errors import DeepcrossError
 from deepcross._export import network
 from deepcross._export.check import check
+from deepcross._export.encoder import EncoderGraph
 from deepcross._export.graph import Graph
-from deepcross._export.inputs import EncoderGraph
 from deepcross._export.quantize import quantize
 from deepcross._files import atomic_write
 from deepcross._model.model import Model
-from deepcross._runtime import METADATA_KEY, SEAL_BYTES, Input
+from deepcross._runtime import METADATA_KEY, METADATA_VERSION, SEAL_BYTES, Input, Metadata
 
-PROBABILITY, STATES = "probability", "states"
+STATES = "states"  # The name of the second output.
 MAX_BYTES = 2**31 - 2**24  # Protobuf's limit, less some room for names.
-MIN_EXTERNAL_BYTES = 4096
+MIN_EXTERNAL_BYTES = 4096  # A smaller constant always stays in the graph.
 
 
 def export(model: Model, path: Path, *, int8: bool = False) -> float:
-    """Write the file, and give the most that its scores differed from the model's."""
+    """Write the file, and return the largest difference between its scores and the model's."""
     if path.exists() and not (path.is_file() and path.suffix == ".onnx"):
         raise DeepcrossError(
             f"{path} exists and is not an .onnx file, so it will not be replaced.\n"
@@ -38,8 +38,8 @@ def export(model: Model, path: Path, *, int8: bool = False) -> float:
     graph, stored = _build(model, inputs, int8)
     proto = graph.without_constants()
     data_name = _add_constants(proto, graph.constants, path)
-    described = {"inputs": [entry._asdict() for entry in inputs], "data": data_name}
-    onnx.helper.set_model_props(proto, {METADATA_KEY: json.dumps(described)})
+    metadata = Metadata(version=METADATA_VERSION, inputs=inputs, data=data_name)
+    onnx.helper.set_model_props(proto, {METADATA_KEY: msgspec.json.encode(metadata).decode()})
     with atomic_write(path) as draft:
         _write_sealed(proto, draft)
         difference = check(stored, draft)
@@ -51,7 +51,10 @@ def export(model: Model, path: Path, *, int8: bool = False) -> float:
 
 
 def _write_sealed(proto: onnx.ModelProto, path: Path) -> None:
-    """Protobuf merges messages that follow one another, so the checksum can be the last bytes."""
+    """Write the file so that it ends with its own checksum.
+
+    Protobuf merges messages that follow one another, so the checksum can be a second message.
+    """
     seal = onnx.ModelProto()
     seal.metadata_props.add(key="sha256", value="0" * SEAL_BYTES)
     digest = hashlib.sha256()
@@ -63,38 +66,44 @@ def _write_sealed(proto: onnx.ModelProto, path: Path) -> None:
 
 
 def _inputs(model: Model) -> list[Input]:
-    roles, forms = model.encoder.roles, {column.name: column.form for column in model.columns}
+    """Each input has its column's name, with a prefix if an output has taken that."""
+    outputs = model.target.output_name, STATES
+    columns = model.encoder.columns
+    forms = {column.name: column.form for column in model.columns}
     inputs = []
-    for column in model.features:
-        name = column
-        while name in (PROBABILITY, STATES) or (name != column and name in roles):
+    for feature in model.encoder.features:
+        name = feature.column
+        while name in outputs or (name != feature.column and name in columns):
             name = f"input_{name}"
-        inputs.append(Input(column, roles[column], name, forms[column]))
+        inputs.append(Input(feature.column, feature.role, name, forms[feature.column]))
     return inputs
 
 
 def _build(model: Model, inputs: list[Input], int8: bool) -> tuple[Graph, Model]:
-    """The graph, and the model that it stores, whose tables int8 has rounded."""
-    graph = Graph([PROBABILITY, STATES, *(entry.name for entry in inputs)])
-    raw = {i.column: graph.input(i.name, np.float64 if i.is_number else object) for i in inputs}
-    encoder, members, logits = EncoderGraph(graph, model.encoder, raw), [], []
+    """The graph, and the model that it holds. With `int8`, that model's tables are rounded."""
+    output_name, calibration = model.target.output_name, model.target.calibration
+    graph = Graph(reserved=[output_name, STATES, *(entry.name for entry in inputs)])
+    encoder = EncoderGraph(graph, model.encoder, {entry.column: entry.name for entry in inputs})
+    members, outputs = [], []
     for member in model.members:
-        table, steps = member.table.numpy(), None
         if int8:
-            table, steps, rounded = quantize(table, model.encoder)
+            quantized = quantize(member.table.numpy(), member.layout)
+            x = encoder.network_input(quantized.integers, quantized.scales)
             member = copy.deepcopy(member)
-            member.table = torch.from_numpy(rounded)
+            member.table = torch.from_numpy(quantized.dequantized)
+        else:
+            x = encoder.network_input(member.table.numpy())
         members.append(member)
-        logits.append(network.logits(member.network, encoder.network_input(table, steps)))
-    mean = graph.join(logits).cast(np.float64).op("ReduceMean", [1], keepdims=0)
-    odds_against = (mean * -model.calibration.slope - model.calibration.intercept).op("Exp")
-    graph.output(PROBABILITY, graph.op("Div", 1.0, odds_against + 1.0), np.float64)
-    graph.output(STATES, encoder.states([entry.column for entry in inputs]), np.int32, len(inputs))
+        outputs.append(network.logits(member.network, x))
+    mean = graph.join(outputs).cast(np.float64).op("ReduceMean", [1], keepdims=0)
+    odds_against = (mean * -calibration.slope - calibration.intercept).op("Exp")
+    graph.output(output_name, graph.op("Div", 1.0, odds_against + 1.0), np.float64)
+    graph.output(STATES, encoder.states, np.int32, row_shape=[len(inputs)])
     return graph, dataclasses.replace(model, members=members)
 
 
 def _add_constants(proto: onnx.ModelProto, constants: dict[str, np.ndarray], path: Path) -> str:
-    """Put the constants in the graph. If they do not fit, give the name of the file they went to.
+    """Put the constants in the graph. If they do not fit, return the name of their own file.
 
     That file is named after its content, so an older graph never reads a newer one's data.
     """
@@ -135,5 +144,5 @@ def _add_constants(proto: onnx.ModelProto, constants: dict[str, np.ndarray], pat
 
 
 def _padding(array: np.ndarray) -> bytes:
-    """What aligns the next array, so that it can be mapped into memory."""
+    """The bytes that align the next array, so that it can be mapped into memory."""
     return bytes(-array.nbytes % 64)

@@ -1,4 +1,4 @@
-"""A small way to write an ONNX graph as arithmetic."""
+"""Build an ONNX graph by writing arithmetic on its tensors."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ IR_VERSION = 9
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """A tensor in the graph. Python's numbers become int64 and double beside it."""
+    """A tensor in the graph. As an operand, a Python int is an int64, and a float a double."""
 
     graph: Graph
     name: str
@@ -58,8 +58,8 @@ class Value:
 
     def split(self, delimiter: str, **attributes: Any) -> Value:
         """The pieces of each text along a new last axis, padded with empty texts."""
-        spare = self.graph.fresh_name()
-        return self.op("StringSplit", delimiter=delimiter, more_outputs=[spare], **attributes)
+        counts = self.graph.fresh_name()  # An output that the operator requires.
+        return self.op("StringSplit", delimiter=delimiter, more_outputs=[counts], **attributes)
 
     def look_up(self, keys: np.ndarray, values: np.ndarray, default: int) -> Value:
         """The int64 value of each key."""
@@ -73,7 +73,7 @@ class Value:
 
 
 class Graph:
-    """Nodes and constants so far. The constants stay arrays, since they may pass 2 GB."""
+    """Nodes and constants. The constants stay arrays, since they may pass protobuf's 2 GB."""
 
     def __init__(self, reserved: Iterable[str]) -> None:
         self.constants: dict[str, np.ndarray] = {}
@@ -89,16 +89,18 @@ class Graph:
         self._names.add(name)
         return name
 
-    def input(self, name: str, dtype: type) -> Value:
-        self._inputs.append(_describe(name, dtype, []))
+    def input(self, name: str, dtype: type, row_shape: Sequence[int] = ()) -> Value:
+        """Declare an input of the shape `(n, *row_shape)`."""
+        self._inputs.append(_describe(name, dtype, row_shape))
         return Value(self, name)
 
-    def output(self, name: str, value: Value, dtype: type, *more_axes: int) -> None:
+    def output(self, name: str, value: Value, dtype: type, row_shape: Sequence[int] = ()) -> None:
         self._nodes.append(helper.make_node("Identity", [value.name], [name]))
-        self._outputs.append(_describe(name, dtype, more_axes))
+        self._outputs.append(_describe(name, dtype, row_shape))
 
     def constant(self, values: Any) -> Value:
-        array, name = np.asarray(values), self.fresh_name()
+        array = np.asarray(values)
+        name = self.fresh_name()
         self.constants[name] = array.astype(object) if array.dtype.kind == "U" else array
         return Value(self, name)
 
@@ -116,7 +118,7 @@ class Graph:
         return parts[0] if len(parts) == 1 else self.op("Concat", *parts, axis=axis)
 
     def stack(self, vectors: Sequence[Value]) -> Value:
-        """Vectors of `n` as the columns of a matrix."""
+        """A matrix whose columns are these vectors."""
         return self.join(vectors, axis=0).reshape(len(vectors), -1).op("Transpose")
 
     def without_constants(self) -> onnx.ModelProto:
@@ -127,6 +129,6 @@ class Graph:
         )
 
 
-def _describe(name: str, dtype: type, more_axes: Sequence[int]) -> onnx.ValueInfoProto:
+def _describe(name: str, dtype: type, row_shape: Sequence[int]) -> onnx.ValueInfoProto:
     kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-    return helper.make_tensor_value_info(name, kind, ["n", *more_axes])
+    return helper.make_tensor_value_info(name, kind, ["n", *row_shape])

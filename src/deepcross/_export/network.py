@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from deepcross._export.graph import Value
-from deepcross.nn import DeepCross, GatedCross, MatrixCross, MixtureCross, VectorCross
+from deepcross.nn import DeepCross, GatedCross, LowRankCross, MatrixCross, MixtureCross, VectorCross
 
 
 def logits(network: DeepCross, x0: Value) -> Value:
@@ -22,11 +22,14 @@ def logits(network: DeepCross, x0: Value) -> Value:
 
 
 def _cross(layer: Any, x0: Value, x: Value) -> Value:
+    """What a cross layer adds to `x`."""
     match layer:
         case VectorCross():
             return x0 * (x @ _array(layer.weight)[:, None]) + _array(layer.bias)
         case MatrixCross():
             return x0 * _linear(layer.linear, x)
+        case LowRankCross():
+            return x0 * _linear(layer.up, _linear(layer.down, x))
         case GatedCross():
             return x0 * _linear(layer.linear, x) * _linear(layer.gate, x).op("Sigmoid")
         case MixtureCross():
@@ -35,10 +38,11 @@ def _cross(layer: Any, x0: Value, x: Value) -> Value:
             codes = (_linear(layer.down, x).op("Tanh") @ cores).op("Tanh")
             gated = codes * gates.columns(np.repeat(np.arange(layer.experts), layer.rank))
             return x0 * (_linear(layer.up, gated) + _array(layer.bias))  # The gates sum to one.
-    return x0 * _linear(layer.up, _linear(layer.down, x))
+    raise TypeError(f"no export is written for the cross layer {type(layer).__name__}")
 
 
 def _hidden(layer: Any, x: Value) -> Value:
+    """A deep layer, with its batch norm folded into its weights."""
     if (norm := layer.norm) is None:
         return _linear(layer.linear, x).op("Relu")
     scale = norm.weight / torch.sqrt(norm.running_var + norm.eps)

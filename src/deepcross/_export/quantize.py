@@ -1,21 +1,25 @@
 """Embedding tables in int8."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from deepcross._features.encoder import Encoder
+from deepcross._features.layout import Layout
 
 
-def quantize(table: np.ndarray, encoder: Encoder) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The table in int8, the step of each embedding input, and the table that those two stand for.
+class QuantizedTable(NamedTuple):
+    integers: np.ndarray
+    scales: np.ndarray  # One for each coordinate of each slot, so they take next to no room.
+    dequantized: np.ndarray  # The float table that those two stand for.
 
-    A step belongs to a coordinate of a field, so the steps take next to no room.
-    """
-    small, rounded = np.zeros(table.shape, np.int8), np.zeros_like(table)
-    steps, first = [np.empty(0, np.float32)], 0
-    for field in encoder.fields:
-        part = np.s_[first : first + field.num_embeddings, : field.size]
-        steps.append(np.maximum(np.abs(table[part]).max(axis=0) / 127, 1e-20))
-        small[part] = np.rint(table[part] / steps[-1])
-        rounded[part] = small[part] * steps[-1]
-        first += field.num_embeddings
-    return small, np.concatenate(steps), rounded
+
+def quantize(table: np.ndarray, layout: Layout) -> QuantizedTable:
+    integers, dequantized = np.zeros(table.shape, np.int8), np.zeros_like(table)
+    scales = np.empty(layout.starts[-1], np.float32)
+    for slot in layout.embeddings:
+        part = layout.table_rows(slot), slice(slot.size)
+        scale = np.maximum(np.abs(table[part]).max(axis=0) / 127, 1e-20)
+        integers[part] = np.rint(table[part] / scale)
+        dequantized[part] = integers[part] * scale
+        scales[layout.inputs(slot)] = scale
+    return QuantizedTable(integers, scales, dequantized)

@@ -1,4 +1,4 @@
-"""Times to hours and weekdays, in the graph. It repeats `_data.times` for ISO and one more form."""
+"""Times to hours and weekdays, in the graph. It repeats `_data.values.times`."""
 
 import re
 from typing import NamedTuple
@@ -17,20 +17,20 @@ class Clock(NamedTuple):
 
     @classmethod
     def read(cls, text: Value, form: str) -> "Clock":
-        """From a vector of canonical texts."""
+        """Read a vector of canonical texts, each in ISO's form or in the column's `form`."""
         hours = text.graph.constant(np.nan)
-        for own in dict.fromkeys([times.ISO, form]):
-            fits = text.op("RegexFullMatch", pattern=times.pattern(own))
-            # Casts fail on other text, so that gets a stand-in.
-            safe = fits.where(text, re.sub("[A-Za-z]", "1", own) if own != times.EPOCH else "1")
-            hours = fits.where(_hours(safe, own), hours)
+        for candidate in dict.fromkeys([times.ISO, form]):
+            fits = text.op("RegexFullMatch", pattern=times.pattern(candidate))
+            # A cast of any other text would fail, so that is replaced by one that fits.
+            stand_in = "1" if candidate == times.EPOCH else re.sub("[A-Za-z]", "1", candidate)
+            hours = fits.where(_hours(fits.where(text, stand_in), candidate), hours)
         is_filled = text.op("Equal", "").op("Not")
         return cls(hours, hours.op("IsNaN").op("And", is_filled))
 
     def part(self, name: str) -> Value:
         if name == "hour":
             return _remainder(self.hours, 24.0)
-        return _remainder(_floor(self.hours / 24.0) + 3.0, 7.0)
+        return _remainder(_floor(self.hours / 24.0) + 3.0, 7.0)  # 1970 began on a Thursday.
 
 
 def _hours(text: Value, form: str) -> Value:
@@ -48,12 +48,14 @@ def _hours(text: Value, form: str) -> Value:
 
 
 def _from_digits(text: Value, form: str) -> dict[str, Value]:
+    """The year, month, day and any hour of a form such as YYMMDDHH, by their letters."""
     number = text.cast(np.int64)
     runs = re.finditer("Y+|M+|D+|H+", form)
     return {run[0][0]: number / 10 ** (len(form) - run.end()) % 10 ** len(run[0]) for run in runs}
 
 
 def _from_spelling(text: Value, form: str) -> dict[str, Value]:
+    """The year, month, day and hour of a form such as DD/MM/YYYY, with or without a clock."""
     [separator] = set(form) - set("YMD")
     has_clock = text.op("RegexFullMatch", pattern=".*[ T].*")
     pieces = text.op("StringConcat", has_clock.where(":", " 0:")).split(separator, maxsplit=2)

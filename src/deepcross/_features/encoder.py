@@ -1,175 +1,130 @@
-"""Everything that stands between a row's values and the network's input."""
+"""From the values of raw rows to the inputs of the network."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
-from deepcross._data import Batch
+from deepcross._data import Batch, Column
 from deepcross._features import target_stats
+from deepcross._features.feature import Feature
 from deepcross._features.fields import Field
-from deepcross._features.numbers import NumberScale
-from deepcross._features.rows import (
-    IDS,
-    KEYS,
-    LABEL,
-    NUMBERS,
-    STATISTICS,
-    TIME,
-    labels_of,
-    map_items,
-    weights_of,
-)
-from deepcross._features.sources import Source
+from deepcross._features.kinds import KINDS
+from deepcross._features.layout import DenseSlot, Inputs, Layout
+from deepcross._features.rows import STATISTICS, labels_of, weights_of
 from deepcross._features.target_stats import TargetStatistic
-from deepcross._features.vocabulary import Vocabulary
-from deepcross._settings import Role
+from deepcross._settings import Settings
 from deepcross._threads import Threads
 
 
-class Inputs(NamedTuple):
-    """What a member network needs for `n` rows. The table is the fused embedding table."""
-
-    rows: np.ndarray  # (n, single fields) table rows
-    tokens: np.ndarray  # table rows of every list's items, field after field
-    bounds: np.ndarray  # (list fields, n + 1) where each list lies in `tokens`
-    dense: np.ndarray  # (n, dense width) numbers and statistics
-
-
-@dataclass
+@dataclass(frozen=True, eq=False)
 class Encoder:
-    """The network's input is the fields' embeddings, then the numbers, then the statistics."""
+    """The features, in the order of the training log's columns, and the target statistics.
 
-    fields: list[Field]  # Lists come last.
-    scales: list[NumberScale]
-    statistics: list[TargetStatistic]
+    It works in two stages. `encode` runs once for each row, and its result is compact enough to be
+    kept on disk. `inputs` expands that for the network, in every epoch.
+    """
 
-    @property
-    def starts(self) -> np.ndarray:
-        """Where each field begins in the network's input, and then where the dense part does."""
-        return np.cumsum([0, *(field.size for field in self.fields)])
+    features: Sequence[Feature]
+    statistics: Sequence[TargetStatistic] = ()
 
-    @property
-    def statistics_width(self) -> int:
-        return target_stats.WIDTH * len(self.statistics)
-
-    @property
-    def dense_width(self) -> int:
-        return sum(scale.width for scale in self.scales) + self.statistics_width
+    @classmethod
+    def create(cls, columns: Iterable[Column], settings: Settings) -> Self:
+        """An untrained encoder for the columns that are features."""
+        return cls([KINDS[c.role].create(c, settings) for c in columns if c.is_feature])
 
     @property
-    def width(self) -> int:
-        return int(self.starts[-1]) + self.dense_width
+    def columns(self) -> list[str]:
+        """The raw columns that the encoder reads."""
+        return [feature.column for feature in self.features]
+
+    @functools.cached_property
+    def fields(self) -> dict[str, Field]:
+        """Every feature's fields, by name."""
+        return {field.name: field for feature in self.features for field in feature.fields}
 
     @property
-    def table_shape(self) -> tuple[int, int]:
-        """Rows and columns of the fused table. A narrow field leaves its last columns unused."""
-        widest = max((field.size for field in self.fields), default=1)
-        return sum(field.num_embeddings for field in self.fields), widest
+    def statistics_slot(self) -> DenseSlot:
+        return DenseSlot(column=None, size=target_stats.WIDTH * len(self.statistics))
 
-    @property
-    def sources(self) -> list[Source]:
-        numbers = (Source(scale.column, Role.numeric) for scale in self.scales)
-        return list(dict.fromkeys([*(field.source for field in self.fields), *numbers]))
+    @functools.cached_property
+    def layout(self) -> Layout:
+        embeddings = [field.slot for field in self.fields.values()]
+        dense = [feature.dense_slot for feature in self.features if feature.dense_slot]
+        return Layout([*embeddings, *dense, self.statistics_slot])
 
-    @property
-    def roles(self) -> dict[str, Role]:
-        """The columns that the encoder reads."""
-        return {source.column: source.role for source in self.sources}
+    def map_fields(self, change: Callable[[Field], Field]) -> Self:
+        """A copy in which every field has been changed."""
+        features = [replace(f, fields=tuple(map(change, f.fields))) for f in self.features]
+        return replace(self, features=features)
 
     def encode(self, batch: Batch, threads: Threads) -> pa.RecordBatch:
-        """The ids and numbers of a raw batch."""
-        sources = self.sources
-        keys = threads.map(lambda source: source.read(batch), sources)
-        rows = pa.record_batch(keys, [KEYS(source.name) for source in sources])
-        return encode_keys(rows, sources, {f.name: f.vocabulary for f in self.fields}, threads)
+        """The encoded rows of a raw batch."""
+        return join_columns(threads.map(lambda f: f.encode(f.read_keys(batch)), self.features))
 
-    def inputs(
-        self, batch: pa.RecordBatch, threads: Threads, folds: Sequence[slice] = ()
-    ) -> Inputs:
-        """The inputs of an encoded batch.
+    def encode_keys(self, keys: pa.RecordBatch, threads: Threads) -> pa.RecordBatch:
+        """The encoded rows of a batch that `Feature.read_keys` has already read."""
+        return join_columns(threads.map(lambda feature: feature.encode(keys), self.features))
 
-        Rows that the statistics have counted come in `folds`, and each fold sees none of its own,
-        unless they carry the statistics of their own time.
+    def inputs(self, rows: pa.RecordBatch, threads: Threads, folds: Sequence[slice] = ()) -> Inputs:
+        """The network's inputs for some encoded rows.
+
+        Training rows come in `folds`, so that no row's statistics count its own label. Rows that
+        carry the statistics of their own time use those.
         """
-        dense = np.empty((len(batch), self.dense_width), np.float32)
-        *starts, start = np.cumsum([0, *(scale.width for scale in self.scales)]).tolist()
+        layout = self.layout
+        dense = np.empty((len(rows), layout.dense_width), np.float32)
 
-        def fill(number: int) -> None:
-            scale = self.scales[number]
-            scale.fill(batch[NUMBERS(scale.column)].to_numpy(), dense, starts[number])
+        def fill(feature: Feature) -> None:
+            if slot := feature.dense_slot:
+                feature.fill(rows, dense, layout.dense_columns(slot).start)
 
-        threads.map(fill, range(len(self.scales)))
-        if STATISTICS in batch.schema.names:
-            dense[:, start:] = batch[STATISTICS].flatten().to_numpy().reshape(len(batch), -1)
+        threads.map(fill, [feature for feature in self.features if feature.dense_slot])
+        columns = layout.dense_columns(self.statistics_slot)
+        if STATISTICS in rows.schema.names:
+            dense[:, columns] = rows[STATISTICS].flatten().to_numpy().reshape(len(rows), -1)
         else:
-            self.fill_statistics(batch, dense, start, threads, folds)
-        return Inputs(*self._table_rows(batch), dense)
+            self.fill_statistics(rows, dense, columns.start, threads, folds)
+        embedding_rows = {f.slot: f.look_up_embeddings(rows) for f in self.fields.values()}
+        return layout.assemble(embedding_rows, dense)
 
-    def codes(self, batch: pa.RecordBatch, threads: Threads) -> dict[str, np.ndarray]:
-        """The codes of the fields that the statistics combine."""
-        names = {name for statistic in self.statistics for name in statistic.columns}
-        fields = [field for field in self.fields if field.name in names]
-        codes = threads.map(
-            lambda f: f.vocabulary.codes.take(batch[IDS(f.name)].to_numpy()), fields
-        )
-        return {field.name: own for field, own in zip(fields, codes, strict=True)}
+    def hashes(self, rows: pa.RecordBatch, threads: Threads) -> dict[str, np.ndarray]:
+        """The hash of each row's value, for every field that a statistic combines."""
+
+        def look_up(name: str) -> np.ndarray:
+            field = self.fields[name]
+            return np.asarray(field.vocabulary.hashes.take(field.ids(rows).to_numpy()))
+
+        names = list({name for statistic in self.statistics for name in statistic.fields})
+        return dict(zip(names, threads.map(look_up, names), strict=True))
 
     def fill_statistics(
         self,
-        batch: pa.RecordBatch,
+        rows: pa.RecordBatch,
         out: np.ndarray,
         start: int,
         threads: Threads,
         folds: Sequence[slice] = (),
     ) -> None:
         """Write the statistics' inputs to `out`, from column `start`."""
-        codes = self.codes(batch, threads)
-        counted = [(fold, labels_of(batch[fold]), weights_of(batch[fold])) for fold in folds]
+        hashes = self.hashes(rows, threads)
+        counted = [(fold, labels_of(rows[fold]), weights_of(rows[fold])) for fold in folds]
 
         def fill(number: int) -> None:
-            statistic, at = self.statistics[number], start + number * target_stats.WIDTH
-            found = statistic.look_up([codes[name] for name in statistic.columns])
+            statistic = self.statistics[number]
+            column = start + number * target_stats.WIDTH
+            ids = statistic.look_up([hashes[name] for name in statistic.fields])
             if not folds:
-                statistic.fill(found, out, at)
+                statistic.fill(ids, out, column)
             for fold, labels, weights in counted:
-                statistic.fill_without(found[fold], labels, weights, out[fold], at)
+                statistic.fill_out_of_fold(ids[fold], labels, weights, out[fold], column)
 
         threads.map(fill, range(len(self.statistics)))
 
-    def _table_rows(self, batch: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        lists = sum(field.role is Role.multi for field in self.fields)
-        rows = np.empty((len(self.fields) - lists, len(batch)), np.int32)
-        bounds, tokens = np.empty((lists, len(batch) + 1), np.int64), [np.empty(0, np.int32)]
-        first_row = 0
-        for i, field in enumerate(self.fields):
-            ids = batch[IDS(field.name)]
-            if field.role is Role.multi:
-                offsets = ids.offsets.to_numpy().astype(np.int64)
-                bounds[i - len(rows)] = offsets - offsets[0] + sum(map(len, tokens))
-                tokens.append(field.lines.take(ids.flatten().to_numpy()) + first_row)
-            else:
-                rows[i] = field.lines.take(ids.to_numpy()) + first_row
-            first_row += field.num_embeddings
-        return np.ascontiguousarray(rows.T), np.concatenate(tokens), bounds
 
-
-def encode_keys(
-    batch: pa.RecordBatch,
-    sources: Sequence[Source],
-    vocabularies: Mapping[str, Vocabulary],
-    threads: Threads,
-) -> pa.RecordBatch:
-    ids = threads.map(lambda name: _ids(batch[KEYS(name)], vocabularies[name]), vocabularies)
-    columns = dict(zip(map(IDS, vocabularies), ids, strict=True))
-    columns |= {NUMBERS(s.name): batch[KEYS(s.name)] for s in sources if s.role is Role.numeric}
-    columns |= {name: batch[name] for name in (LABEL, TIME) if name in batch.schema.names}
-    return pa.record_batch(columns)
-
-
-def _ids(keys: pa.Array, vocabulary: Vocabulary) -> pa.Array:
-    if pa.types.is_floating(keys.type):
-        return pa.array(vocabulary.number_ids(keys.to_numpy()))
-    return map_items(keys, lambda items: vocabulary.ids(items.to_numpy()))
+def join_columns(parts: Iterable[Mapping[str, pa.Array | np.ndarray]]) -> pa.RecordBatch:
+    """One batch with the columns of all the parts."""
+    return pa.record_batch({name: array for part in parts for name, array in part.items()})

@@ -1,6 +1,7 @@
 """Values as 64-bit keys, and a hash table that numbers them.
 
-Vocabularies and statistics both count and look up keys, so one table serves them all.
+Vocabularies and target statistics both count and look up keys, so one table serves them all.
+Stored models hold the results of the hash functions here, so those must never change.
 """
 
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ _NAN_BITS = np.float64("nan").view(np.int64)
 
 
 def text_keys(texts: pa.StringArray) -> np.ndarray:
-    """A hash of each text. Among a million texts, two share a key about once in 4·10⁷ logs."""
+    """A hash of each text. Among a million texts, a collision has a chance of 1 in 4·10⁷."""
     if texts.null_count:
         texts = texts.fill_null("")
     _, offsets, data = texts.buffers()
@@ -33,7 +34,7 @@ def number_keys(values: np.ndarray) -> np.ndarray:
 
 
 def scrambled(keys: np.ndarray) -> np.ndarray:
-    """Keys with their bits well mixed, and never 0. A round number's key has few bits that vary."""
+    """Mix the bits of keys, since few bits vary among those of round numbers. Never returns 0."""
     for _ in range(2):
         keys = (keys ^ keys >> 32 & 0xFFFFFFFF) * MIXER + 1
     return np.asarray(keys | 1)
@@ -43,14 +44,14 @@ def most_frequent(counts: np.ndarray, limit: int) -> np.ndarray:
     """The positions of the greatest counts, in order. A tie goes to the earliest."""
     if len(counts) <= limit:
         return np.arange(len(counts))
-    least = np.partition(counts, -limit)[-limit]
-    is_kept = counts > least
-    is_kept[np.flatnonzero(counts == least)[: limit - np.count_nonzero(is_kept)]] = True
+    cutoff = np.partition(counts, -limit)[-limit]
+    is_kept = counts > cutoff
+    is_kept[np.flatnonzero(counts == cutoff)[: limit - np.count_nonzero(is_kept)]] = True
     return np.flatnonzero(is_kept)
 
 
 def combined_keys(columns: Sequence[np.ndarray]) -> np.ndarray:
-    """One key for each row's ids or codes, by wrapping int64 arithmetic."""
+    """One key for each row of some columns of ids or hashes. The int64 arithmetic wraps."""
     keys = np.zeros(len(columns[0]), np.int64)
     for ids in columns:
         keys += ids
@@ -59,7 +60,7 @@ def combined_keys(columns: Sequence[np.ndarray]) -> np.ndarray:
 
 
 class KeyIndex:
-    """Numbers keys 1, 2, 3... in order of arrival. A key that it lacks has the id 0.
+    """A hash table that gives keys the ids 1, 2, 3... as they arrive. An absent key has the id 0.
 
     >>> index = KeyIndex(np.array([70, 80]))
     >>> index.add(np.array([90, 70])).tolist(), index.find(np.array([80, 60])).tolist()
@@ -99,7 +100,7 @@ class KeyIndex:
         return ids
 
 
-class Counter:
+class TopKCounter:
     """Finds the most frequent keys of a stream, in memory that depends only on `limit`.
 
     Whenever it holds twice its limit, it forgets all but the most frequent keys.
@@ -112,20 +113,20 @@ class Counter:
         self._limit = limit
 
     def add(self, keys: np.ndarray) -> np.ndarray:
-        """Count the keys, and give the position of the first sight of each new one."""
+        """Count the keys, and return where each new key first occurs among them."""
         known = len(self.index)
         ids = self.index.add(keys)
         self.counts = np.pad(self.counts, (0, len(self.index) - known))
-        firsts = np.empty(len(self.index) - known, np.int64)
-        _count(ids, known, self.counts, firsts)
-        return firsts
+        first_positions = np.empty(len(self.index) - known, np.int64)
+        _count(ids, known, self.counts, first_positions)
+        return first_positions
 
     @property
     def is_full(self) -> bool:
         return len(self.index) > 2 * max(self._limit, 2**15)
 
     def trim(self) -> np.ndarray:
-        """Keep the most frequent keys, the earliest on a tie, and give their old positions."""
+        """Keep the most frequent keys, the earliest on a tie, and return their old positions."""
         kept = most_frequent(self.counts, self._limit)
         self.has_dropped |= len(kept) < len(self.counts)
         self.index, self.counts = KeyIndex(self.index.keys[kept]), self.counts[kept]
@@ -164,8 +165,8 @@ def _probe(
 
 
 @kernel
-def _count(ids: np.ndarray, known: int, counts: np.ndarray, firsts: np.ndarray) -> None:
+def _count(ids: np.ndarray, known: int, counts: np.ndarray, first_positions: np.ndarray) -> None:
     for i in range(len(ids)):
         if not counts[ids[i] - 1]:
-            firsts[ids[i] - 1 - known] = i
+            first_positions[ids[i] - 1 - known] = i
         counts[ids[i] - 1] += 1

@@ -1,24 +1,40 @@
-"""The columns of the Arrow batches in which rows travel: first as keys, and then encoded."""
+"""The columns of the Arrow batches in which rows travel through training.
+
+Rows are first spooled with each text replaced by a hash key. Once the vocabularies are known, they
+are encoded: each key becomes an id, and the values of a dense feature stay as they were read.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
 
-KEYS, IDS, NUMBERS = "keys:{}".format, "ids:{}".format, "numbers:{}".format
 LABEL = "label"
 WEIGHT = "weight"  # Absent if every row weighs 1.
 TIME = "time"  # In days.
-STATISTICS = "statistics"  # A row's statistics as they stood in its own time.
+STATISTICS = "statistics"  # A row's target statistics as they stood at its time.
 
 
-def labels_of(batch: pa.RecordBatch) -> np.ndarray:
-    return np.array(batch[LABEL])
+def keys_column(name: str) -> str:
+    return f"keys:{name}"
 
 
-def weights_of(batch: pa.RecordBatch) -> np.ndarray:
-    is_weighted = WEIGHT in batch.schema.names
-    return np.array(batch[WEIGHT], np.float32) if is_weighted else np.ones(len(batch), np.float32)
+def ids_column(field: str) -> str:
+    return f"ids:{field}"
+
+
+def values_column(column: str) -> str:
+    return f"values:{column}"
+
+
+def labels_of(rows: pa.RecordBatch) -> np.ndarray:
+    return np.array(rows[LABEL])
+
+
+def weights_of(rows: pa.RecordBatch) -> np.ndarray:
+    if WEIGHT in rows.schema.names:
+        return np.array(rows[WEIGHT], np.float32)
+    return np.ones(len(rows), np.float32)
 
 
 def items_of(column: pa.Array) -> np.ndarray:

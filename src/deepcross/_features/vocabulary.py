@@ -1,16 +1,23 @@
-"""The values of one column, each with an id."""
+"""The values of one field, each with an id and a count."""
 
 import copy
 import functools
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from deepcross._features.keys import MISSING, Counter, KeyIndex, number_keys, scrambled, text_keys
+from deepcross._features.keys import (
+    MISSING,
+    KeyIndex,
+    TopKCounter,
+    number_keys,
+    scrambled,
+    text_keys,
+)
 
 UNKNOWN_ID, MISSING_ID, FIRST_ID = 0, 1, 2
-MIN_COUNT = 1e-30  # Fading stops here, since a count of 0 means a value never seen.
+MIN_DECAYED_COUNT = 1e-30  # Decay stops here, since a count of 0 means a value never seen.
 
 
 def keys_of(values: pa.Array) -> np.ndarray:
@@ -18,9 +25,9 @@ def keys_of(values: pa.Array) -> np.ndarray:
     return number_keys(values.to_numpy()) if is_number else text_keys(values)
 
 
-def range_of(numbers: np.ndarray, lows: np.ndarray) -> np.ndarray:
-    """Each number's place among the ranges that start at `lows`."""
-    return np.searchsorted(lows[1:], numbers, "right")
+def bin_of(numbers: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The bin of each number, given where the bins start. The outer bins have no end."""
+    return np.searchsorted(starts[1:], numbers, "right")
 
 
 class Vocabulary:
@@ -30,78 +37,100 @@ class Vocabulary:
     >>> vocabulary.ids(keys_of(pa.array(["b", None, "c"]))).tolist()
     [3, 1, 0]
 
-    Of doubles, the last `ranges` each start a range, which holds every number that has no id of its
-    own. The outer ranges have no end.
+    In a vocabulary of doubles, the last `bins` values are the starts of bins. A number that has no
+    id of its own gets the id of its bin.
 
-    >>> vocabulary = Vocabulary(pa.array([7.0, 1.0, 5.0]), np.ones(5), ranges=2)
+    >>> vocabulary = Vocabulary(pa.array([7.0, 1.0, 5.0]), np.ones(5), bins=2)
     >>> vocabulary.number_ids(np.array([7, 0, 4.9, 5, 99, np.nan])).tolist()
     [2, 3, 3, 4, 4, 1]
     """
 
-    def __init__(self, values: pa.Array, counts: np.ndarray, ranges: int = 0) -> None:
-        self.values, self.counts, self.ranges = values, counts, ranges
+    def __init__(self, values: pa.Array, counts: np.ndarray, bins: int = 0) -> None:
+        self.values = values
+        self.counts = counts  # By id.
+        self.bins = bins
         self._index = KeyIndex(np.append(MISSING, keys_of(values)))
 
     @classmethod
-    def empty(cls, kind: pa.DataType) -> Self:
-        return cls(pa.array([], kind), np.zeros(FIRST_ID))
+    def empty(cls, value_type: pa.DataType) -> Self:
+        return cls(pa.array([], value_type), np.zeros(FIRST_ID))
 
     def __len__(self) -> int:
         return FIRST_ID + len(self.values)
 
+    @property
+    def holds_text(self) -> bool:
+        return not pa.types.is_floating(self.values.type)
+
+    @property
+    def first_bin_id(self) -> int:
+        return len(self) - self.bins
+
+    @property
+    def bin_starts(self) -> np.ndarray:
+        return np.array(self.values[self.first_bin_id - FIRST_ID :], np.float64)
+
+    def value(self, value_id: int) -> Any:
+        return self.values[int(value_id) - FIRST_ID].as_py()
+
     def ids(self, keys: np.ndarray) -> np.ndarray:
-        """In the narrowest type that fits, since a log's ids wait on disk."""
+        """The id of each key, in the narrowest type that fits, since ids are spooled to disk."""
         return self._index.find(keys).astype(np.min_scalar_type(len(self)))
-
-    @property
-    def first_range_id(self) -> int:
-        return len(self) - self.ranges
-
-    @property
-    def lows(self) -> np.ndarray:
-        """Where each range starts."""
-        return np.array(self.values[self.first_range_id - FIRST_ID :], np.float64)
 
     def number_ids(self, numbers: np.ndarray) -> np.ndarray:
         ids = self.ids(number_keys(numbers))
-        if self.ranges:
+        if self.bins:
             others = np.flatnonzero(ids == UNKNOWN_ID)
-            ids[others] = self.first_range_id + range_of(numbers[others], self.lows)
+            ids[others] = self.first_bin_id + bin_of(numbers[others], self.bin_starts)
         return ids
 
     def ids_of(self, other: "Vocabulary") -> np.ndarray:
         """For each id of another vocabulary, the id that its value has in this one."""
         return np.append(UNKNOWN_ID, self._index.find(other._index.keys))
 
-    @functools.cached_property
-    def codes(self) -> np.ndarray:
-        """A number for each id, which depends on the value alone, and so outlives the id.
+    def is_unknown(self, ids: np.ndarray, *, were_counted: bool) -> np.ndarray:
+        """Which ids are unknown. If they `were_counted`, which would be without their own row."""
+        if were_counted:
+            return np.asarray((ids != MISSING_ID) & (self.counts[ids] <= 1))
+        return np.asarray(ids == UNKNOWN_ID)
 
-        Only the unknown value has the code 0.
+    @functools.cached_property
+    def hashes(self) -> np.ndarray:
+        """A hash of each id's value. An update may change a value's id, but never its hash.
+
+        Only the unknown id has the hash 0.
         """
         return np.append(0, scrambled(self._index.keys))
 
-    def faded(self, share: float) -> Self:
-        faded = copy.copy(self)
-        faded.counts = np.where(self.counts, np.maximum(self.counts * share, MIN_COUNT), 0)
-        return faded
+    def decayed(self, decay: float) -> Self:
+        """A copy whose counts are multiplied by `decay`."""
+        decayed = copy.copy(self)
+        decayed.counts = np.where(
+            self.counts, np.maximum(self.counts * decay, MIN_DECAYED_COUNT), 0
+        )
+        return decayed
 
 
 class VocabularyBuilder:
-    """Keeps up to `limit` of the most frequent values, of the `known` ones and of new batches."""
+    """Keeps up to `limit` of the most frequent values, among the `known` ones and new batches.
 
-    def __init__(self, known: Vocabulary, limit: int, least_count: float = 0) -> None:
-        counts = np.maximum(known.counts[FIRST_ID:], least_count)
-        self._counter = Counter(limit, keys_of(known.values), counts)
-        self._values, self._missing = [known.values], known.counts[MISSING_ID]
-        self._least_count = least_count
+    A new value also needs `min_count` rows.
+    """
+
+    def __init__(self, known: Vocabulary, limit: int, *, min_count: float = 0) -> None:
+        counts = np.maximum(known.counts[FIRST_ID:], min_count)
+        self._counter = TopKCounter(limit, keys_of(known.values), counts)
+        self._values = [known.values]  # Together, in the order of the counter's keys.
+        self._missing = known.counts[MISSING_ID]
+        self._min_count = min_count
 
     def add(self, values: pa.Array) -> np.ndarray:
-        """Count the values, and give their keys."""
+        """Count the values, and return their keys."""
         keys = keys_of(values)
         present = np.flatnonzero(keys != MISSING)
         self._missing += len(keys) - len(present)
-        self._values.append(values.take(present[self._counter.add(keys[present])]))
+        new = present[self._counter.add(keys[present])]
+        self._values.append(values.take(new))
         if self._counter.is_full:
             self._trim()
         return keys
@@ -112,9 +141,9 @@ class VocabularyBuilder:
 
     def build(self) -> Vocabulary:
         self._trim()
-        kept = self._counter.counts >= self._least_count
-        counts = np.append([0, self._missing], self._counter.counts[kept])
-        return Vocabulary(self._values[0].filter(kept), counts)
+        is_kept = self._counter.counts >= self._min_count
+        counts = np.append([0, self._missing], self._counter.counts[is_kept])
+        return Vocabulary(self._values[0].filter(is_kept), counts)
 
     def _trim(self) -> None:
         self._values = [pa.concat_arrays(self._values).take(self._counter.trim())]

@@ -11,8 +11,9 @@ import safetensors
 from deepcross._errors import DeepcrossError
 from deepcross._files import DRAFTS, atomic_write, remove_drafts
 from deepcross._model import serialization
+from deepcross._model.manifest import FORMAT, VERSION
 from deepcross._model.model import Model
-from deepcross._model.serialization import FORMAT, VERSION, SerializedModel
+from deepcross._model.serialization import SerializedModel
 
 MANIFEST = "manifest.json"
 SUFFIXES = {"weights": "safetensors", "vocabularies": "parquet", "statistics": "parquet"}
@@ -35,7 +36,7 @@ def check_destination(folder: Path) -> None:
 
 
 def _is_free(folder: Path) -> bool:
-    """Whether a folder is empty, or holds only the remains of a model."""
+    """Whether a folder is empty, or holds only what a damaged or half-saved model left."""
     names = {path.name for path in folder.iterdir() if not path.match(DRAFTS)}
     data_files = set(filter(DATA_FILE.fullmatch, names))
     return not names or (bool(data_files) and names - data_files <= {MANIFEST})
@@ -79,16 +80,14 @@ def _write(model: Model, folder: Path) -> None:
     files = {part: f"{part}-{_digest(data)}.{SUFFIXES[part]}" for part, data in contents.items()}
     manifest["files"] = files
     text = json.dumps({**manifest, "checksum": _checksum(manifest)}, indent=1) + "\n"
-    for name, data in [
-        *zip(files.values(), contents.values(), strict=True),
-        (MANIFEST, text.encode()),
-    ]:
+    for part, name in files.items():
         with atomic_write(folder / name) as draft:
-            draft.write_bytes(data)
+            draft.write_bytes(contents[part])
+    with atomic_write(folder / MANIFEST) as draft:  # This is what replaces the old model.
+        draft.write_bytes(text.encode())
     for path in folder.iterdir():
-        if path.match(DRAFTS) or (
-            DATA_FILE.fullmatch(path.name) and path.name not in files.values()
-        ):
+        is_replaced = DATA_FILE.fullmatch(path.name) and path.name not in files.values()
+        if is_replaced or path.match(DRAFTS):
             path.unlink()
 
 

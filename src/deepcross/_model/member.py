@@ -1,4 +1,4 @@
-"""One embedding table and one network."""
+"""A member of the ensemble: one embedding table and one network."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -11,27 +11,27 @@ from deepcross._engine.flat_parameters import FlatParameters
 from deepcross._engine.fused import FusedNetwork, can_fuse
 from deepcross._engine.gather import gather
 from deepcross._engine.matmul import torch_threads
-from deepcross._features.encoder import Encoder, Inputs
+from deepcross._features.layout import Inputs, Layout
 from deepcross._settings import Settings
 from deepcross._threads import Threads, even_slices
 from deepcross.nn import DeepCross
 
 # Rows are always scored this many at a time, so a score's last digits do not depend on its batch.
 SCORING_ROWS = 512
-THREAD_ROWS = 4096  # Each thread sets up its own networks, which fewer rows would not repay.
+MIN_THREAD_ROWS = 4096  # Each thread sets up its own networks, which fewer rows would not repay.
 
 
 class Member(nn.Module):
     table: torch.Tensor
-    squares: torch.Tensor  # Each table row's squared gradients so far, which shorten its steps.
+    adagrad_sum: torch.Tensor  # Of each table row's squared gradients. An update needs it.
 
-    def __init__(self, encoder: Encoder, settings: Settings) -> None:
+    def __init__(self, layout: Layout, settings: Settings) -> None:
         super().__init__()
-        self.starts, self.width = encoder.starts, encoder.width
-        self.register_buffer("table", torch.zeros(encoder.table_shape, dtype=torch.float32))
-        self.register_buffer("squares", torch.zeros(len(self.table), dtype=torch.float32))
+        self.layout = layout
+        self.register_buffer("table", torch.zeros(layout.table_shape, dtype=torch.float32))
+        self.register_buffer("adagrad_sum", torch.zeros(len(self.table), dtype=torch.float32))
         self.network = DeepCross(
-            encoder.width,
+            layout.width,
             cross=settings.cross,
             structure=settings.structure,
             cross_layers=settings.cross_layers,
@@ -43,35 +43,40 @@ class Member(nn.Module):
         )
         self.eval()
 
-    def logits(self, inputs: Inputs, part: slice, dtype: torch.dtype) -> np.ndarray:
+    def outputs(self, inputs: Inputs, rows: slice, dtype: torch.dtype) -> np.ndarray:
+        """The network's output for those rows of the inputs."""
+        shape = SCORING_ROWS, self.layout.width
         if can_fuse(self.network):
-            weights = FlatParameters.copy_of(self.network, dtype)
-            fused = FusedNetwork(self.network, (SCORING_ROWS, self.width), weights)
-            x0, forward = fused.x0.value.array, fused.forward
+            fused = FusedNetwork(self.network, shape, FlatParameters.copy_of(self.network, dtype))
+            gathered, forward = fused.x0.value.array, fused.forward
         else:
-            x0 = np.empty((SCORING_ROWS, self.width), np.float32)
-            forward = partial(self._plain_forward, x0)
-        table, chunks = self.table.numpy(), [np.empty(0, np.float32)]
-        for start in range(part.start, part.stop, SCORING_ROWS):
-            picks = np.arange(start, start + SCORING_ROWS).clip(max=part.stop - 1)
-            gather(table, self.starts, inputs, picks, x0)
+            gathered = np.empty(shape, np.float32)
+            forward = partial(self._torch_forward, gathered)
+        table = self.table.numpy()
+        chunks = [np.empty(0, np.float32)]
+        for start in range(rows.start, rows.stop, SCORING_ROWS):
+            # The last chunk is filled up with repeats of the last row.
+            indices = np.arange(start, start + SCORING_ROWS).clip(max=rows.stop - 1)
+            gather(table, self.layout.starts, inputs, indices, gathered)
             chunks.append(forward())
-        return np.concatenate(chunks)[: part.stop - part.start]
+        return np.concatenate(chunks)[: rows.stop - rows.start]
 
-    def _plain_forward(self, x0: np.ndarray) -> np.ndarray:
+    def _torch_forward(self, gathered: np.ndarray) -> np.ndarray:
         with torch.inference_mode():
-            return np.asarray(self.network(torch.from_numpy(x0)))
+            return np.asarray(self.network(torch.from_numpy(gathered)))
 
 
-def mean_logits(
+def mean_outputs(
     members: Sequence[Member], inputs: Inputs, threads: Threads, dtype: torch.dtype = torch.float32
 ) -> np.ndarray:
-    def score(part: slice) -> np.ndarray:
-        with torch_threads(1):
-            logits = [member.logits(inputs, part, dtype) for member in members]
-        return np.asarray(np.mean(logits, 0, np.float64))
+    """The output of the ensemble, before calibration."""
 
-    rows = len(inputs.dense)
+    def score(rows: slice) -> np.ndarray:
+        with torch_threads(1):
+            outputs = [member.outputs(inputs, rows, dtype) for member in members]
+        return np.asarray(np.mean(outputs, axis=0, dtype=np.float64))
+
+    count = len(inputs.dense)
     with torch_threads(1):
-        parts = even_slices(rows, min(threads.count, 1 + rows // THREAD_ROWS))
+        parts = even_slices(count, min(threads.count, 1 + count // MIN_THREAD_ROWS))
         return np.concatenate(threads.map(score, parts))

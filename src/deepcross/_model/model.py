@@ -1,21 +1,23 @@
 """Everything needed to score raw rows."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from deepcross._checks.drift import DriftMonitor
-from deepcross._data import Batch, Column, Label, Log
+from deepcross._data import Batch, Column, Log
 from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._features.encoder import Encoder
 from deepcross._features.rows import LABEL
-from deepcross._metrics import Calibration, Metrics
-from deepcross._model.member import Member, mean_logits
+from deepcross._metrics import Metrics
+from deepcross._model.member import Member, mean_outputs
 from deepcross._progress import progress
 from deepcross._settings import Settings
+from deepcross._targets.labelled import LabelledLog
+from deepcross._targets.target import Target
 from deepcross._threads import Threads
 
 logger = logging.getLogger("deepcross")
@@ -23,61 +25,73 @@ logger = logging.getLogger("deepcross")
 
 @dataclass(frozen=True)
 class ValidationResult:
-    """The validation figures at one point in training."""
+    """The metrics on the validation rows at one point in training. Users see these names."""
 
     epoch: float
     log_loss: float
     auc: float | None
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Model:
-    label: Label
-    columns: list[Column]
+    target: Target
+    columns: list[Column]  # All of the training log's, whether or not they are features.
     settings: Settings
     encoder: Encoder
     members: list[Member]
-    calibration: Calibration
     validation: Metrics
     history: list[ValidationResult]
-    classes: tuple[object, ...]  # What the estimator calls a non-click and a click.
     metadata: TrainingMetadata
 
-    @property
-    def features(self) -> list[str]:
-        """The columns that the model reads, in the training log's order."""
-        roles = self.encoder.roles
-        return [column.name for column in self.columns if column.name in roles]
-
     def encoded(
-        self, log: Log, also: Sequence[str] = (), *, labelled: bool = False
+        self, source: Log | LabelledLog, other_columns: Sequence[str] = ()
     ) -> Iterator[tuple[Batch, pa.RecordBatch]]:
-        """Each batch of a log, which holds `also` too, with its encoded rows."""
-        threads, odd = Threads(), DriftMonitor(self.encoder)
-        columns = [*self.features, *also, *[self.label.name] * labelled]
+        """Yield each raw batch, with `other_columns` too, and its encoded rows and any labels.
+
+        After the last batch it reports unknown values, and warns of drift.
+        """
+        columns = list(dict.fromkeys([*self.encoder.columns, *other_columns]))
+        batches: Iterable[tuple[Batch, np.ndarray | None]]
+        if isinstance(source, LabelledLog):
+            batches = source.batches(columns)
+        else:
+            batches = ((batch, None) for batch in source.batches(columns))
+        threads = Threads()
+        monitor = DriftMonitor(self.encoder)
         with progress("Scoring") as advance:
-            for batch in log.batches(list(dict.fromkeys(columns)), labelled=labelled):
+            for batch, labels in batches:
                 rows = self.encoder.encode(batch, threads)
-                odd.add(rows)
-                if labelled:
-                    rows = rows.append_column(LABEL, pa.array(batch.labels(self.label)))
-                yield batch, rows
+                monitor.add(rows)
+                yield batch, rows if labels is None else rows.append_column(LABEL, pa.array(labels))
                 advance(len(batch))
-        unknown = {column: share["unknown"] for column, share in odd.shares().items()}
-        if shares := [f"{column} {100 * x:.3g}%" for column, x in unknown.items() if x]:
-            logger.info(f"rows with a value that training never saw: {', '.join(shares)}")
-        for warning in odd.rises(self.metadata.usual):
-            logger.warning(warning)
+        self._report_drift(monitor)
+
+    def outputs(self, rows: pa.RecordBatch) -> np.ndarray:
+        """The ensemble's output for encoded rows, before calibration."""
+        threads = Threads()
+        return mean_outputs(self.members, self.encoder.inputs(rows, threads), threads)
 
     def logits(self, rows: pa.RecordBatch) -> np.ndarray:
         """The calibrated logits of encoded rows."""
-        threads = Threads()
-        logits = mean_logits(self.members, self.encoder.inputs(rows, threads), threads)
-        return np.asarray(self.calibration.slope * logits + self.calibration.intercept)
+        return self.target.logits(self.outputs(rows))
 
-    def probabilities(self, rows: pa.RecordBatch) -> np.ndarray:
-        return Calibration().probabilities(self.logits(rows))
+    def predict(self, rows: pa.RecordBatch) -> np.ndarray:
+        """The scores of encoded rows."""
+        return self.target.predict(self.outputs(rows))
 
-    def scores(self, log: Log, also: Sequence[str] = ()) -> Iterator[tuple[Batch, np.ndarray]]:
-        """Each batch of a log with its click probabilities."""
-        return ((batch, self.probabilities(rows)) for batch, rows in self.encoded(log, also))
+    def scores(
+        self, log: Log, other_columns: Sequence[str] = ()
+    ) -> Iterator[tuple[Batch, np.ndarray]]:
+        """Yield each raw batch of a log, with its scores."""
+        return ((batch, self.predict(rows)) for batch, rows in self.encoded(log, other_columns))
+
+    def _report_drift(self, monitor: DriftMonitor) -> None:
+        unknown = [
+            f"{column} {100 * shares['unknown']:.3g}%"
+            for column, shares in monitor.shares().items()
+            if shares["unknown"]
+        ]
+        if unknown:
+            logger.info(f"rows with a value that training never saw: {', '.join(unknown)}")
+        for warning in monitor.warnings(self.metadata.drift_baseline):
+            logger.warning(warning)

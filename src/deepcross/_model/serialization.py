@@ -1,83 +1,187 @@
-"""A model as a JSON manifest and three data files, which a folder or a pickle then holds."""
+"""A model as a JSON manifest and three data files, which a folder or a pickle then holds.
+
+Every stored name is spelled out here or in `manifest`, so renaming an attribute changes no format.
+"""
 
 import dataclasses
-import json
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import safetensors.torch
 import torch
-from torch import nn
 
 from deepcross._data import Column, Label
 from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._features.encoder import Encoder
 from deepcross._features.fields import Field
 from deepcross._features.keys import KeyIndex
-from deepcross._features.numbers import NumberScale
-from deepcross._features.sources import Source
+from deepcross._features.kinds import KINDS
 from deepcross._features.target_stats import TargetStatistic
 from deepcross._features.vocabulary import FIRST_ID, Vocabulary
 from deepcross._metrics import Calibration, Metrics
+from deepcross._model import manifest as schema
 from deepcross._model.member import Member
 from deepcross._model.model import Model, ValidationResult
-from deepcross._settings import Role, Settings
-
-FORMAT, VERSION = "deepcross", 1
+from deepcross._settings import Settings
+from deepcross._targets.target import Target
 
 
 class SerializedModel(NamedTuple):
-    manifest: dict[str, Any]
+    manifest: schema.Json
     contents: dict[str, bytes]  # The data files: "weights", "vocabularies" and "statistics".
 
 
 def serialize(model: Model) -> SerializedModel:
-    encoder = model.encoder
     contents = {
-        "weights": safetensors.torch.save(nn.ModuleList(model.members).state_dict()),
-        "vocabularies": to_parquet([_vocabulary_table(field) for field in encoder.fields]),
-        "statistics": to_parquet([_statistic_table(statistic) for statistic in encoder.statistics]),
+        "weights": safetensors.torch.save(_weights(model.members)),
+        "vocabularies": to_parquet([_vocabulary_table(f) for f in model.encoder.fields.values()]),
+        "statistics": to_parquet([_statistic_table(s) for s in model.encoder.statistics]),
     }
-    manifest = {
-        "format": FORMAT,
-        "version": VERSION,
-        "label": dataclasses.asdict(model.label),
-        "classes": model.classes,
-        "columns": [dataclasses.asdict(column) for column in model.columns],
-        "settings": dataclasses.asdict(model.settings.updated({"scratch": ""})),
-        "fields": [
-            field.source._asdict()
-            | {"size": field.size, "ids": len(field.lines), "ranges": field.vocabulary.ranges}
-            for field in encoder.fields
-        ],
-        "numbers": [dataclasses.asdict(scale) for scale in encoder.scales],
-        "statistics": [
-            {"columns": s.columns, "ids": len(s.totals), "nominal_rows": s.nominal_rows}
+    return SerializedModel(msgspec.to_builtins(_manifest(model)), contents)
+
+
+def deserialize(serialized: SerializedModel) -> Model:
+    manifest = schema.parse(serialized.manifest)
+    settings = Settings().updated(manifest.settings)
+    encoder = _restore_encoder(manifest, serialized.contents)
+    weights = safetensors.torch.load(serialized.contents["weights"])
+    validation, experience = manifest.validation, manifest.experience
+    return Model(
+        target=Target(
+            label=Label(manifest.label.name, manifest.label.positive),
+            classes=manifest.classes,
+            calibration=Calibration(manifest.calibration.slope, manifest.calibration.intercept),
+        ),
+        columns=[Column(c.name, c.role, c.reason, c.form) for c in manifest.columns],
+        settings=settings,
+        encoder=encoder,
+        members=[_restore_member(n, weights, encoder, settings) for n in range(manifest.members)],
+        validation=Metrics(
+            rows=validation.rows,
+            auc=validation.auc,
+            log_loss=validation.log_loss,
+            normalized_entropy=validation.normalized_entropy,
+            calibration=validation.calibration,
+        ),
+        history=[ValidationResult(h.epoch, h.log_loss, h.auc) for h in manifest.history],
+        metadata=TrainingMetadata(
+            rows=experience.rows,
+            file_digests=experience.files,
+            row_hashes=experience.marks,
+            latest_period=experience.latest,
+            half_life=experience.half_life,
+            unit_weight=experience.mean_weight,
+            drift_baseline=experience.usual,
+        ),
+    )
+
+
+def to_parquet(tables: Sequence[pa.Table]) -> bytes:
+    """One file with the rows of all the tables, in order."""
+    sink = pa.BufferOutputStream()
+    table = pa.concat_tables(tables) if tables else pa.table({})
+    pq.write_table(table, sink, use_dictionary=False, write_statistics=False)
+    return bytes(sink.getvalue())
+
+
+def _from_parquet(data: bytes, lengths: Sequence[int]) -> Iterator[pa.Table]:
+    table = pq.ParquetFile(pa.BufferReader(data)).read()
+    start = 0
+    for length in lengths:
+        yield table[start : start + length]
+        start += length
+
+
+def _manifest(model: Model) -> schema.Manifest:
+    target, encoder = model.target, model.encoder
+    validation, metadata = model.validation, model.metadata
+    return schema.Manifest(
+        label=schema.LabelEntry(target.label.name, target.label.positive),
+        classes=target.classes,
+        columns=[schema.ColumnEntry(c.name, c.role, c.reason, c.form) for c in model.columns],
+        # The scratch folder is a path on the machine that trained the model.
+        settings=dataclasses.asdict(model.settings.updated({"scratch": ""})),
+        features=[schema.FeatureEntry(f.column, f.role, f.state()) for f in encoder.features],
+        fields=[_field_entry(field) for field in encoder.fields.values()],
+        statistics=[
+            schema.StatisticEntry(s.fields, ids=len(s.totals), nominal_rows=float(s.nominal_rows))
             for s in encoder.statistics
         ],
-        "members": len(model.members),
-        "calibration": dataclasses.asdict(model.calibration),
-        "validation": dataclasses.asdict(model.validation),
-        "history": [dataclasses.asdict(check) for check in model.history],
-        "experience": dataclasses.asdict(model.metadata),
-    }
-    return SerializedModel(json.loads(json.dumps(manifest)), contents)
+        members=len(model.members),
+        calibration=schema.CalibrationEntry(target.calibration.slope, target.calibration.intercept),
+        validation=schema.ValidationEntry(
+            rows=validation.rows,
+            auc=validation.auc,
+            log_loss=validation.log_loss,
+            normalized_entropy=validation.normalized_entropy,
+            calibration=validation.calibration,
+        ),
+        history=[schema.HistoryEntry(h.epoch, h.log_loss, h.auc) for h in model.history],
+        experience=schema.ExperienceEntry(
+            rows=metadata.rows,
+            files=metadata.file_digests,
+            marks=metadata.row_hashes,
+            latest=metadata.latest_period,
+            half_life=metadata.half_life,
+            mean_weight=metadata.unit_weight,
+            usual=metadata.drift_baseline,
+        ),
+    )
+
+
+def _restore_encoder(manifest: schema.Manifest, contents: dict[str, bytes]) -> Encoder:
+    tables = _from_parquet(contents["vocabularies"], [entry.ids for entry in manifest.fields])
+    fields: dict[str, list[Field]] = {entry.column: [] for entry in manifest.features}
+    for entry, table in zip(manifest.fields, tables, strict=True):
+        fields[entry.column].append(_restore_field(entry, table))
+    features = [
+        KINDS[entry.role].from_state(entry.column, tuple(fields[entry.column]), entry.state)
+        for entry in manifest.features
+    ]
+    tables = _from_parquet(contents["statistics"], [entry.ids for entry in manifest.statistics])
+    return Encoder(features, list(map(_restore_statistic, manifest.statistics, tables)))
+
+
+def _field_entry(field: Field) -> schema.FieldEntry:
+    return schema.FieldEntry(
+        column=field.column,
+        part=field.part,
+        pooled=field.pooled,
+        values="text" if field.vocabulary.holds_text else "number",
+        size=field.size,
+        ids=len(field.vocabulary),
+        ranges=field.vocabulary.bins,
+    )
 
 
 def _vocabulary_table(field: Field) -> pa.Table:
     """One row to an id. The first two, for unknown and missing, have no value."""
-    values = pa.concat_arrays(
-        [pa.nulls(FIRST_ID, field.vocabulary.values.type), field.vocabulary.values]
+    vocabulary = field.vocabulary
+    values = pa.concat_arrays([pa.nulls(FIRST_ID, vocabulary.values.type), vocabulary.values])
+    return pa.table(
+        {
+            "text": values if vocabulary.holds_text else pa.nulls(len(values), pa.string()),
+            "number": pa.nulls(len(values), pa.float64()) if vocabulary.holds_text else values,
+            "count": vocabulary.counts,
+            "line": field.embedding_rows,
+        }
     )
-    columns = {"text": pa.nulls(len(values), pa.string()), "number": pa.nulls(len(values), "f8")}
-    columns[_value_column(field.source)] = values
-    return pa.table(columns | {"count": field.vocabulary.counts, "line": field.lines})
 
 
-def _value_column(source: Source) -> str:
-    return "text" if source.is_text else "number"
+def _restore_field(entry: schema.FieldEntry, table: pa.Table) -> Field:
+    values = table[entry.values][FIRST_ID:].combine_chunks()
+    return Field(
+        column=entry.column,
+        part=entry.part,
+        pooled=entry.pooled,
+        vocabulary=Vocabulary(values, np.array(table["count"]), bins=entry.ranges),
+        embedding_rows=np.array(table["line"], np.int32).clip(min=0),  # Kernels check no bounds.
+        size=entry.size,
+    )
 
 
 def _statistic_table(statistic: TargetStatistic) -> pa.Table:
@@ -86,57 +190,31 @@ def _statistic_table(statistic: TargetStatistic) -> pa.Table:
     return pa.table({"key": np.append(0, statistic.index.keys), "clicks": clicks, "rows": rows})
 
 
-def to_parquet(tables: list[pa.Table]) -> bytes:
-    sink = pa.BufferOutputStream()
-    table = pa.concat_tables(tables) if tables else pa.table({})
-    pq.write_table(table, sink, use_dictionary=False, write_statistics=False)
-    return bytes(sink.getvalue())
-
-
-def deserialize(serialized: SerializedModel) -> Model:
-    manifest, contents = serialized
-    fields, statistics = [], []
-    for entry, table in _parts(manifest["fields"], contents["vocabularies"]):
-        source = Source(entry["column"], Role(entry["role"]), entry["form"], entry["part"])
-        values = table[_value_column(source)][FIRST_ID:].combine_chunks()
-        vocabulary = Vocabulary(values, np.array(table["count"]), entry["ranges"])
-        lines = np.array(table["line"], np.int32).clip(min=0)  # Kernels check no bounds.
-        fields.append(Field(source, vocabulary, lines, entry["size"]))
-    for entry, table in _parts(manifest["statistics"], contents["statistics"]):
-        totals = np.column_stack([table["clicks"], table["rows"]])
-        index = KeyIndex(np.array(table["key"])[1:])
-        statistics.append(
-            TargetStatistic(tuple(entry["columns"]), index, totals, entry["nominal_rows"])
-        )
-    scales = [
-        NumberScale(**entry | {"edges": tuple(entry["edges"])}) for entry in manifest["numbers"]
-    ]
-    encoder = Encoder(fields, scales, statistics)
-    settings = Settings().updated(manifest["settings"])
-
-    with torch.device("meta"):  # Shapes only: the file gives the values.
-        members = [Member(encoder, settings) for _ in range(manifest["members"])]
-    nn.ModuleList(members).load_state_dict(safetensors.torch.load(contents["weights"]), assign=True)
-    return Model(
-        label=Label(manifest["label"]["name"], tuple(manifest["label"]["positive"])),
-        columns=[Column(**entry | {"role": Role(entry["role"])}) for entry in manifest["columns"]],
-        settings=settings,
-        encoder=encoder,
-        members=members,
-        calibration=Calibration(**manifest["calibration"]),
-        validation=Metrics(**manifest["validation"]),
-        history=[ValidationResult(**entry) for entry in manifest["history"]],
-        classes=tuple(manifest["classes"]),
-        metadata=TrainingMetadata(
-            **(seen := manifest["experience"]) | {"files": tuple(seen["files"])}
-        ),
+def _restore_statistic(entry: schema.StatisticEntry, table: pa.Table) -> TargetStatistic:
+    return TargetStatistic(
+        fields=entry.columns,
+        index=KeyIndex(np.array(table["key"])[1:]),
+        totals=np.column_stack([table["clicks"], table["rows"]]),
+        nominal_rows=entry.nominal_rows,
     )
 
 
-def _parts(entries: list[dict[str, Any]], data: bytes) -> list[tuple[dict[str, Any], pa.Table]]:
-    """Each entry with its rows of a Parquet file, in which they follow one another."""
-    table = pq.ParquetFile(pa.BufferReader(data)).read()
-    ends = np.cumsum([entry["ids"] for entry in entries])
-    return [
-        (entry, table[end - entry["ids"] : end]) for entry, end in zip(entries, ends, strict=True)
-    ]
+def _weights(members: Sequence[Member]) -> dict[str, torch.Tensor]:
+    weights = {}
+    for number, member in enumerate(members):
+        weights[f"{number}.table"] = member.table
+        weights[f"{number}.squares"] = member.adagrad_sum
+        weights.update(member.network.state_dict(prefix=f"{number}.network."))
+    return weights
+
+
+def _restore_member(
+    number: int, weights: dict[str, torch.Tensor], encoder: Encoder, settings: Settings
+) -> Member:
+    prefix = f"{number}."
+    state = {name.removeprefix(prefix): t for name, t in weights.items() if name.startswith(prefix)}
+    state["adagrad_sum"] = state.pop("squares")
+    with torch.device("meta"):  # Shapes only: the file gives the values.
+        member = Member(encoder.layout, settings)
+    member.load_state_dict(state, assign=True)
+    return member

@@ -1,1 +1,1 @@
-"""Optimisers and the loop that turns an encoded log into member networks."""
+"""Optimisers, and the loop that turns an encoded dataset into trained members."""

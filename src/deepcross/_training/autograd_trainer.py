@@ -1,7 +1,7 @@
-"""Train one member in plain torch: on a GPU, or with cross layers that are not fused.
+"""Train one member with autograd: on a GPU, or with cross layers that have no fused kernels.
 
-It takes the same steps as the fast learner, and no shape in a step depends on a value on the
-device, so a GPU never waits for the host.
+It takes the same steps as the fused trainer. No shape in a step depends on a value on the device,
+so a GPU never waits for the host.
 """
 
 from typing import Any
@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
 
 from deepcross._dataset.dataset import Block
-from deepcross._features.encoder import Inputs
+from deepcross._features.layout import Inputs
 from deepcross._model.member import Member
 from deepcross._training import optimizers
 from deepcross._training.cuda_graphs import CudaGraphRunner
 from deepcross._training.plan import TrainingPlan
 
-FIXED_POINT = 2.0**32
+FIXED_POINT = 2.0**32  # The scale of the integers in `_scatter_sum`.
 
 
 class AutogradTrainer:
     def __init__(self, member: Member, plan: TrainingPlan) -> None:
-        self._member, self._plan = member.to(plan.device).train(), plan
+        self.member = member.to(plan.device).train()
+        self._plan = plan
         parameters = list(member.network.parameters())
         groups: list[dict[str, Any]] = [
             {"params": [p for p in parameters if p.dim() >= 2]},
@@ -31,126 +31,148 @@ class AutogradTrainer:
         ]
         self._optimizer = torch.optim.AdamW(
             groups,
-            lr=plan.network_rate,
+            lr=plan.network_learning_rate,
             betas=optimizers.BETAS,
             eps=optimizers.EPSILON,
             weight_decay=plan.settings.weight_decay,
             fused=True,
             capturable=plan.device.type == "cuda",
         )
+        # All gradients are views of one tensor, which workers can sum in one call. The optimiser's
+        # state is made now, and not by its first step, so that a checkpoint can fill it.
         counts = [p.numel() for p in parameters]
         self._gradients = member.table.new_zeros(sum(counts))
-        # All state is made now, and not by the first step, so that it can be restored.
         for p, gradient in zip(parameters, self._gradients.split(counts), strict=True):
             p.grad = gradient.view_as(p)
             moments = {name: torch.zeros_like(p) for name in ("exp_avg", "exp_avg_sq")}
             self._optimizer.state[p] = moments | {"step": p.new_zeros(())}
-        rows, width = member.table.shape
-        self._moved = member.table.new_zeros(rows, dtype=torch.float64)
-        self._slots = member.table.new_zeros(rows, dtype=torch.int64)
-        self._sizes = torch.from_numpy(np.diff(member.starts)).to(plan.device)
-        is_used = torch.arange(width, device=plan.device) < self._sizes[:, None]
-        self._used = is_used.flatten().nonzero()[:, 0]
-        self._differentiation = CudaGraphRunner[list[Tensor]](plan.device)
-        self._updating = CudaGraphRunner[None](plan.device)
 
-    def train(self, block: Block, order: np.ndarray, steps: int, seed: int) -> None:
-        """Take steps over the rows in `order`, after so many `steps`. The seed is for dropout."""
+        rows, width = member.table.shape
+        self._updated_at = member.table.new_zeros(rows, dtype=torch.float64)  # In epochs.
+        self._positions = member.table.new_zeros(rows, dtype=torch.int64)
+        self._sizes = torch.from_numpy(np.diff(member.layout.starts)).to(plan.device)
+        # Embeddings are looked up at the table's full width. These columns of them are in use.
+        is_used = torch.arange(width, device=plan.device) < self._sizes[:, None]
+        self._used_columns = is_used.flatten().nonzero()[:, 0]
+        self._backward_graph = CudaGraphRunner[list[Tensor]](plan.device)
+        self._update_graph = CudaGraphRunner[None](plan.device)
+
+    def train(self, block: Block, order: np.ndarray, *, steps_done: int, seed: int) -> None:
+        """Take steps over the block's rows in that `order`. The seed is for dropout."""
         plan, inputs = self._plan, block.inputs
         plan.seed_torch(seed)
-        for step, (picks, weights) in enumerate(plan.batches(block, order), steps + 1):
-            arrays = (
-                *(array.take(picks, 0) for array in (inputs.rows, inputs.dense, block.labels)),
-                *(weights, *_list_items(inputs, picks)),
-            )
-            touched = self._differentiation(self._differentiate, *map(torch.from_numpy, arrays))
-            if plan.team.size > 1:
-                with plan.team.summing(self._gradients):
-                    touched = plan.team.gather(touched)
-            now = torch.tensor(plan.table_step(step)[0], dtype=torch.float64)
-            self._updating(self._update, *touched, now)
-        plan.team.average(self._member.network.buffers())
+        for step, (indices, weights) in enumerate(plan.batches(block, order), steps_done + 1):
+            item_rows, item_lists, item_shares = _list_items(inputs, indices)
+            arguments = [  # Those of `_forward_and_backward`.
+                inputs.single_rows.take(indices, axis=0),
+                inputs.dense.take(indices, axis=0),
+                block.labels.take(indices),
+                weights,
+                item_rows,
+                item_lists,
+                item_shares,
+            ]
+            tensors = [torch.from_numpy(array) for array in arguments]
+            lookups = self._backward_graph(self._forward_and_backward, tensors)
+            if plan.group.is_distributed:
+                with plan.group.all_reduce(self._gradients):
+                    lookups = plan.group.all_gather(lookups)
+            now = torch.tensor(plan.epochs_after(step), dtype=torch.float64)
+            self._update_graph(self._update, [*lookups, now])
+        plan.group.all_reduce_mean(self.member.network.buffers())
+
+    def apply_pending_decay(self, steps_done: int) -> None:
+        """Apply the L2 decay that embeddings missed while no batch read them."""
+        learning_rate, l2 = self._plan.table_rates
+        now = self._plan.epochs_after(steps_done)
+        rates = learning_rate * self.member.adagrad_sum.rsqrt()
+        self.member.table *= torch.exp(-rates * l2 * (now - self._updated_at).float())[:, None]
+        self._updated_at.fill_(now)
 
     def tensors(self) -> dict[str, Tensor]:
-        """The memory that holds the learner's state."""
-        states = enumerate(self._optimizer.state.values())
-        moments = {f"{name}.{n}": tensor for n, state in states for name, tensor in state.items()}
-        return self._member.state_dict() | moments | {"moved": self._moved}
+        """Views of the trainer's whole state, for a checkpoint to save or to fill."""
+        optimizer_state = {
+            f"{name}.{number}": tensor
+            for number, state in enumerate(self._optimizer.state.values())
+            for name, tensor in state.items()
+        }
+        return self.member.state_dict() | optimizer_state | {"updated_at": self._updated_at}
 
-    def settled(self, steps: int) -> Member:
-        now, learning_rate, l2 = self._plan.table_step(steps)
-        rates = learning_rate * self._member.squares.rsqrt()
-        self._member.table *= torch.exp(-rates * l2 * (now - self._moved).float())[:, None]
-        self._moved.fill_(now)
-        return self._member
-
-    def _differentiate(
+    def _forward_and_backward(
         self,
-        rows: Tensor,
+        single_rows: Tensor,
         dense: Tensor,
         labels: Tensor,
         weights: Tensor,
-        tokens: Tensor,
-        bags: Tensor,
-        shares: Tensor,
+        item_rows: Tensor,
+        item_lists: Tensor,
+        item_shares: Tensor,
     ) -> list[Tensor]:
-        """Set the network's gradients. Give each use of a table row: its row, size and gradient."""
-        table, plan, (count, singles) = self._member.table, self._plan, rows.shape
-        lists, width = len(self._sizes) - singles, table.shape[1]
-        means = _sums(table[tokens] * shares[:, None], bags, count * lists)
-        grid = torch.cat([table[rows], means.view(count, lists, width)], dim=1)
-        x0 = torch.cat([grid.flatten(1)[:, self._used], dense], dim=1).requires_grad_()
+        """Set the network's gradients. Return each table lookup's row, size and gradient."""
+        table, layout, plan = self.member.table, self.member.layout, self._plan
+        batch_size, singles, lists = len(labels), len(layout.singles), len(layout.pooled)
+        means = _scatter_sum(
+            table[item_rows] * item_shares[:, None], item_lists, batch_size * lists
+        )
+        means = means.view(batch_size, lists, table.shape[1])
+        embeddings = torch.cat([table[single_rows], means], dim=1)
+        x = torch.cat([embeddings.flatten(1)[:, self._used_columns], dense], dim=1).requires_grad_()
         with torch.autocast(plan.device.type, torch.bfloat16, enabled=plan.dtype == torch.bfloat16):
-            logits = self._member.network(x0)
+            outputs = self.member.network(x).float()
         self._gradients.zero_()
-        logits = logits.float() + plan.logit_offset
-        binary_cross_entropy_with_logits(logits, labels, weights, reduction="sum").backward()
+        outputs.backward(plan.loss.gradient(outputs.detach(), labels, weights))
 
-        assert x0.grad is not None
-        d_grid = torch.zeros_like(grid)
-        d_grid.flatten(1)[:, self._used] = x0.grad[:, : len(self._used)]
-        d_tokens = d_grid[:, singles:].flatten(0, 1)[bags] * shares[:, None]
-        sizes = self._sizes.expand(count, -1)
+        assert x.grad is not None
+        gradients = torch.zeros_like(embeddings)
+        gradients.flatten(1)[:, self._used_columns] = x.grad[:, : len(self._used_columns)]
+        item_gradients = gradients[:, singles:].flatten(0, 1)[item_lists] * item_shares[:, None]
+        sizes = self._sizes.expand(batch_size, -1)
         return [
-            torch.cat([rows.flatten(), tokens]).long(),
-            torch.cat([sizes[:, :singles].flatten(), sizes[:, singles:].flatten()[bags]]),
-            torch.cat([d_grid[:, :singles].flatten(0, 1), d_tokens]),
+            torch.cat([single_rows.flatten(), item_rows]).long(),
+            torch.cat([sizes[:, :singles].flatten(), sizes[:, singles:].flatten()[item_lists]]),
+            torch.cat([gradients[:, :singles].flatten(0, 1), item_gradients]),
         ]
 
     def _update(self, rows: Tensor, sizes: Tensor, gradients: Tensor, now: Tensor) -> None:
+        """Step the network, and the table by the rule in `optimizers`."""
         self._optimizer.step()
-        # The uses of a row agree on one slot, sum their gradients there, and write one result.
-        self._slots[rows] = torch.arange(len(rows), device=rows.device)
-        slots, member = self._slots[rows], self._member
-        gradients = _sums(gradients, slots, len(rows))[slots]
-        squares = member.squares[rows] + gradients.square().sum(1) / sizes
-        _, learning_rate, l2 = self._plan.table_step(0)
-        rates = (learning_rate * squares.rsqrt())[:, None]
-        kept = torch.exp(-rates * l2 * (now - self._moved[rows]).float()[:, None])
+        # All lookups of one row end up with the position of one of them, and sum their gradients
+        # there. Each then writes the same result, so no shape depends on how many rows repeat.
+        self._positions[rows] = torch.arange(len(rows), device=rows.device)
+        positions = self._positions[rows]
+        gradients = _scatter_sum(gradients, positions, len(rows))[positions]
+
+        member = self.member
+        learning_rate, l2 = self._plan.table_rates
+        adagrad_sum = member.adagrad_sum[rows] + gradients.square().sum(1) / sizes
+        rates = (learning_rate * adagrad_sum.rsqrt())[:, None]
+        kept = torch.exp(-rates * l2 * (now - self._updated_at[rows]).float()[:, None])
         member.table[rows] = member.table[rows] * kept - rates * gradients
-        member.squares[rows], self._moved[rows] = squares, now
+        member.adagrad_sum[rows] = adagrad_sum
+        self._updated_at[rows] = now
 
 
-def _sums(values: Tensor, places: Tensor, count: int) -> Tensor:
-    """Add each row of `values` to its place, of `count` places.
+def _scatter_sum(values: Tensor, positions: Tensor, count: int) -> Tensor:
+    """Add `values[i]` to row `positions[i]` of a result with `count` rows.
 
     A GPU adds in any order. With floats, a seed would then not fix the model, and the workers'
-    tables would drift apart, so the sum is of whole numbers.
+    tables would drift apart, so the sum is of integers.
     """
-    whole = (values * FIXED_POINT).long()
-    return whole.new_zeros(count, whole.shape[1]).index_add_(0, places, whole).float() / FIXED_POINT
+    integers = (values * FIXED_POINT).long()
+    sums = integers.new_zeros(count, integers.shape[1]).index_add_(0, positions, integers)
+    return sums.float() / FIXED_POINT
 
 
-def _list_items(inputs: Inputs, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The table row of each item in a batch's lists, its list's number, and its share of the list.
+def _list_items(inputs: Inputs, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each item in a batch's lists: its table row, its list's number and its share of the mean.
 
-    Repeats with no share fill them up to a power of two, so that few shapes occur.
+    They are padded to a power of two with items of no share, so that few shapes occur.
     """
-    starts = inputs.bounds[:, picks].T.ravel()
-    lengths = inputs.bounds[:, picks + 1].T.ravel() - starts
-    bags = np.repeat(np.arange(len(lengths)), lengths)
-    places = np.arange(len(bags)) + (starts - (np.cumsum(lengths) - lengths))[bags]
-    size = len(bags) and 1 << (len(bags) - 1).bit_length()
+    starts = inputs.list_bounds[:, indices].T.ravel()
+    lengths = inputs.list_bounds[:, indices + 1].T.ravel() - starts
+    lists = np.repeat(np.arange(len(lengths)), lengths)
+    positions = np.arange(len(lists)) + (starts - (np.cumsum(lengths) - lengths))[lists]
+    size = 1 << (len(lists) - 1).bit_length() if len(lists) else 0
     shares = np.zeros(size, np.float32)
-    shares[: len(bags)] = 1 / lengths[bags]
-    return np.resize(inputs.tokens[places], size), np.resize(bags, size), shares
+    shares[: len(lists)] = 1 / lengths[lists]
+    return np.resize(inputs.list_rows[positions], size), np.resize(lists, size), shares

@@ -14,14 +14,15 @@ import torch
 from deepcross._errors import DeepcrossError
 from deepcross._files import atomic_write, remove_drafts
 
-MIN_SECONDS = 1.0
-PATIENCE = 30  # Training goes on for this many times as long as the last write took.
+MIN_SECONDS = 1.0  # Between two writes.
+INTERVAL_FACTOR = 30  # The next write waits this many times as long as the last one took.
+VERSION = "2"  # Raise it whenever the same job would save or train differently.
 
 logger = logging.getLogger("deepcross")
 
 
 class Checkpoint:
-    """`job` stands for all that decides the result: the data, the settings and the workers."""
+    """`job` is a hash of all that decides the result: the data, the settings and the workers."""
 
     def __init__(self, path: Path, job: str, *, resume: bool) -> None:
         self._path, self._job = path, job
@@ -37,16 +38,18 @@ class Checkpoint:
         return time.monotonic() >= self._due
 
     def save(self, tensors: Mapping[str, torch.Tensor], progress: dict[str, Any]) -> None:
-        start, notes = time.monotonic(), {"job": self._job, "progress": json.dumps(progress)}
+        start = time.monotonic()
+        header = {"version": VERSION, "job": self._job, "progress": json.dumps(progress)}
         with atomic_write(self._path) as draft:
             try:
-                safetensors.torch.save_file(dict(tensors), draft, notes)
+                safetensors.torch.save_file(dict(tensors), draft, metadata=header)
             except safetensors.SafetensorError as error:  # Such as a full disk.
                 raise OSError(str(error)) from None
-        self._due = time.monotonic() + max(MIN_SECONDS, PATIENCE * (time.monotonic() - start))
+        now = time.monotonic()
+        self._due = now + max(MIN_SECONDS, INTERVAL_FACTOR * (now - start))
 
     def restore(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, Any] | None:
-        """Fill the tensors and give the progress, if there is a job to resume."""
+        """Fill the tensors and return the progress, if there is a job to resume."""
         self._due = time.monotonic() + MIN_SECONDS
         if not self._resumes:
             return None
@@ -66,13 +69,16 @@ class Checkpoint:
     def _check(self) -> None:
         try:
             with safetensors.safe_open(self._path, "pt") as file:
-                job = (file.metadata() or {})["job"]
+                header = file.metadata() or {}
+            job = header["job"]
         except (safetensors.SafetensorError, KeyError, OSError):
             raise DeepcrossError(
                 f"{self._path} is not a whole checkpoint.\nRemove it, or give another --out."
             ) from None
         if not self._resumes:
             logger.info(f"starting anew; --resume would have gone on from {self._path}")
+        elif header.get("version") != VERSION:
+            raise self._unusable("it was written by another release of deepcross")
         elif job != self._job:
             raise self._unusable("the data, the settings or the number of workers have changed")
 

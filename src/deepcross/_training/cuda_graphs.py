@@ -4,7 +4,7 @@ A step is a few hundred short kernels, and launching each from Python takes far 
 it. A graph launches them all at once.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import torch
@@ -13,7 +13,7 @@ from torch import Tensor
 Result = TypeVar("Result")
 
 
-class _Recording(NamedTuple, Generic[Result]):
+class _Capture(NamedTuple, Generic[Result]):
     graph: torch.cuda.CUDAGraph
     inputs: list[Tensor]
     result: Result
@@ -22,32 +22,32 @@ class _Recording(NamedTuple, Generic[Result]):
 class CudaGraphRunner(Generic[Result]):
     """Calls one function, which may read no value on the host and must keep its state in place.
 
-    Each set of shapes is recorded once, so there should be few. A result lasts until the next call.
+    Each set of shapes is captured once, so there should be few. A result lasts until the next call.
     """
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
-        self._recordings: dict[tuple[torch.Size, ...], _Recording[Result]] = {}
+        self._captures: dict[tuple[torch.Size, ...], _Capture[Result]] = {}
 
-    def __call__(self, function: Callable[..., Result], *tensors: Tensor) -> Result:
+    def __call__(self, function: Callable[..., Result], tensors: Sequence[Tensor]) -> Result:
         if self._device.type != "cuda":
             return function(*tensors)
         shapes = tuple(tensor.shape for tensor in tensors)
-        if recording := self._recordings.get(shapes):
-            _send(tensors, recording.inputs)
-            recording.graph.replay()
-            return recording.result
+        if capture := self._captures.get(shapes):
+            _copy_to_device(tensors, capture.inputs)
+            capture.graph.replay()
+            return capture.result
 
         inputs = [torch.empty_like(tensor, device=self._device) for tensor in tensors]
-        _send(tensors, inputs)
-        result = function(*inputs)  # This also sets the libraries up, which a graph may not do.
+        _copy_to_device(tensors, inputs)
+        result = function(*inputs)  # This also initialises libraries, which a capture may not.
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, capture_error_mode="thread_local"):  # It runs nothing.
-            self._recordings[shapes] = _Recording(graph, inputs, function(*inputs))
+        with torch.cuda.graph(graph, capture_error_mode="thread_local"):  # Nothing runs here.
+            self._captures[shapes] = _Capture(graph, inputs, function(*inputs))
         return result
 
 
-def _send(tensors: tuple[Tensor, ...], places: list[Tensor]) -> None:
+def _copy_to_device(tensors: Sequence[Tensor], destinations: Sequence[Tensor]) -> None:
     """Start the copies, which run while the host prepares the next batch."""
-    for tensor, place in zip(tensors, places, strict=True):
-        place.copy_(tensor if tensor.is_cuda else tensor.pin_memory(), non_blocking=True)
+    for tensor, destination in zip(tensors, destinations, strict=True):
+        destination.copy_(tensor if tensor.is_cuda else tensor.pin_memory(), non_blocking=True)

@@ -16,95 +16,118 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """Every worker must call these methods in the same order."""
+    """Collective operations. Every worker must call them in the same order."""
 
     rank: int = 0
-    size: int = 1
-    neighbours: int = 1  # Workers on this machine, with this one.
+    world_size: int = 1
+    local_world_size: int = 1  # The workers on this machine.
 
     @property
     def is_leader(self) -> bool:
         return self.rank == 0
 
     @property
-    def share(self) -> slice:
+    def is_distributed(self) -> bool:
+        return self.world_size > 1
+
+    @property
+    def worker_rows(self) -> slice:
         """This worker's rows of a block."""
-        return slice(self.rank, None, self.size)
+        return slice(self.rank, None, self.world_size)
 
-    def agree(self, decide: Callable[[], Value]) -> Value:
-        """What the leader decides, so that no worker's rounding sends it another way."""
-        box: list[Any] = [decide() if self.is_leader else None]
-        if self.size > 1:
-            with _staying_in_touch():
-                dist.broadcast_object_list(box, src=0, device=torch.device("cpu"))
-        return cast(Value, box[0])
+    def broadcast_object(self, compute: Callable[[], Value]) -> Value:
+        """Call `compute` on the leader alone, and return its result on every worker."""
+        objects: list[Any] = [compute() if self.is_leader else None]
+        if self.is_distributed:
+            with _reporting_lost_workers():
+                dist.broadcast_object_list(objects, src=0, device=torch.device("cpu"))
+        return cast(Value, objects[0])
 
-    def collect(self, value: Value) -> list[Value]:
-        values = [value] * self.size
-        if self.size > 1:
-            with _staying_in_touch():
+    def all_gather_object(self, value: Value) -> list[Value]:
+        values = [value] * self.world_size
+        if self.is_distributed:
+            with _reporting_lost_workers():
                 dist.all_gather_object(values, value)
         return values
 
-    def follow(self, tensors: Iterable[torch.Tensor]) -> None:
+    def broadcast(self, tensors: Iterable[torch.Tensor]) -> None:
         """Overwrite each tensor with the leader's."""
-        for tensor in tensors if self.size > 1 else ():
-            with _staying_in_touch():
-                dist.broadcast(tensor, src=0)
+        if self.is_distributed:
+            with _reporting_lost_workers():
+                for tensor in tensors:
+                    dist.broadcast(tensor, src=0)
 
     @contextmanager
-    def summing(self, tensor: torch.Tensor) -> Iterator[None]:
-        """Sum a tensor over the workers, in place, while the block does other work."""
-        with _staying_in_touch():
+    def all_reduce(self, tensor: torch.Tensor) -> Iterator[None]:
+        """Sum a tensor over the workers, in place, while the `with` block does other work."""
+        with _reporting_lost_workers():
             pending = dist.all_reduce(tensor, async_op=True)
         yield
-        with _staying_in_touch():
+        with _reporting_lost_workers():
             pending.wait()
 
-    def average(self, tensors: Iterable[torch.Tensor]) -> None:
-        for tensor in tensors if self.size > 1 else ():
-            if tensor.is_floating_point():
-                with self.summing(tensor.div_(self.size)):
-                    pass
+    def all_reduce_mean(self, tensors: Iterable[torch.Tensor]) -> None:
+        """Replace each floating-point tensor by its mean over the workers."""
+        if self.is_distributed:
+            with _reporting_lost_workers():
+                for tensor in filter(torch.is_floating_point, tensors):
+                    dist.all_reduce(tensor.div_(self.world_size))
 
-    def gather(self, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        """Join each tensor to the other workers', by rank. A worker's tensors have one length."""
-        own, lengths = len(tensors[0]), torch.zeros(self.size, dtype=torch.int64)
-        with _staying_in_touch():
-            dist.all_gather(list(lengths.split(1)), torch.tensor([own]))
-            wholes = [tensor.new_empty(int(lengths.sum()), *tensor.shape[1:]) for tensor in tensors]
-            for whole, tensor in zip(wholes, tensors, strict=True):
-                # `all_gather` would need the parts padded to one length, and take twice as long.
-                copies = torch.cat([tensor] * self.size)
-                dist.all_to_all_single(whole, copies, lengths.tolist(), [own] * self.size)
-        return wholes
+    def all_gather(self, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        """Concatenate each tensor with the other workers', in order of rank.
+
+        One worker's tensors have one length, which may differ from another worker's.
+        """
+        length = len(tensors[0])
+        lengths = torch.zeros(self.world_size, dtype=torch.int64)
+        gathered = []
+        with _reporting_lost_workers():
+            dist.all_gather(list(lengths.split(1)), torch.tensor([length]))
+            for tensor in tensors:
+                gathered.append(tensor.new_empty(int(lengths.sum()), *tensor.shape[1:]))
+                # `dist.all_gather` would need the parts padded to one length, and is half as fast.
+                dist.all_to_all_single(
+                    gathered[-1],
+                    torch.cat([tensor] * self.world_size),
+                    output_split_sizes=lengths.tolist(),
+                    input_split_sizes=[length] * self.world_size,
+                )
+        return gathered
+
+
+def is_under_torchrun() -> bool:
+    return "WORLD_SIZE" in os.environ and "RANK" in os.environ
 
 
 @contextmanager
-def joined(on_gpus: bool, meeting_place: str = "env://") -> Iterator[ProcessGroup]:
-    """The team that the variables of torchrun describe, or else a team of one."""
-    if (size := int(os.environ.get("WORLD_SIZE", 1))) == 1 or "RANK" not in os.environ:
+def process_group(*, on_gpus: bool, init_method: str = "env://") -> Iterator[ProcessGroup]:
+    """Join the group that torchrun's variables describe. Without them, it is a group of one."""
+    if not is_under_torchrun() or int(os.environ["WORLD_SIZE"]) == 1:
         yield ProcessGroup()
         return
-    team = ProcessGroup(int(os.environ["RANK"]), size, int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    group = ProcessGroup(
+        rank=int(os.environ["RANK"]),
+        world_size=int(os.environ["WORLD_SIZE"]),
+        local_world_size=int(os.environ.get("LOCAL_WORLD_SIZE", 1)),
+    )
     if on_gpus:
-        if team.neighbours > torch.cuda.device_count():
+        if group.local_world_size > torch.cuda.device_count():
             raise DeepcrossError(
-                f"{team.neighbours} workers need a GPU each, and this machine has "
+                f"{group.local_world_size} workers need a GPU each, and this machine has "
                 f'{torch.cuda.device_count()}.\nStart fewer, or set device = "cpu".'
             )
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
-    with _staying_in_touch():
+    with _reporting_lost_workers():
         backend = "cpu:gloo,cuda:nccl" if on_gpus else "gloo"
-        dist.init_process_group(backend, meeting_place, rank=team.rank, world_size=size)
+        dist.init_process_group(backend, init_method, rank=group.rank, world_size=group.world_size)
     try:
-        yield team
+        yield group
     finally:
         dist.destroy_process_group()
 
 
 @contextmanager
-def _staying_in_touch() -> Iterator[None]:
+def _reporting_lost_workers() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:

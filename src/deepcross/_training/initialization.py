@@ -1,51 +1,58 @@
-"""The members that training starts from: new ones, or an older model's."""
+"""The members that training starts from: new ones, or those of an earlier model."""
 
-import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 
-from deepcross._dataset.dataset import Dataset
 from deepcross._features.encoder import Encoder
+from deepcross._features.layout import Layout
 from deepcross._model.member import Member
 from deepcross._settings import Settings
 from deepcross._training.optimizers import INITIAL_ADAGRAD_SUM
 
-INITIAL_SCALE = 0.01
+EMBEDDING_STD = 0.01
 
 
-def new_member(dataset: Dataset, settings: Settings) -> Member:
-    member, rate = Member(dataset.encoder, settings), dataset.base_rate
-    fields = dataset.encoder.fields
-    for field, part in zip(
-        fields, member.table.split([f.num_embeddings for f in fields]), strict=True
-    ):
-        part[:, : field.size].normal_(std=INITIAL_SCALE)
-    member.squares.fill_(INITIAL_ADAGRAD_SUM)
-    torch.nn.init.constant_(member.network.head.bias, math.log(rate / (1 - rate)))
+def new_member(layout: Layout, settings: Settings, *, output_bias: float) -> Member:
+    member = Member(layout, settings)
+    for slot in layout.embeddings:
+        member.table[layout.table_rows(slot), : slot.size].normal_(std=EMBEDDING_STD)
+    member.adagrad_sum.fill_(INITIAL_ADAGRAD_SUM)
+    torch.nn.init.constant_(member.network.head.bias, output_bias)
     return member
 
 
 def warm_start(
-    members: list[Member], older: Encoder, encoder: Encoder, settings: Settings, fading: float
+    members: Sequence[Member],
+    *,
+    previous: Encoder,
+    encoder: Encoder,
+    settings: Settings,
+    decay: float,
 ) -> list[Member]:
-    """The members, for an encoder that has gained and lost values.
+    """Copy members of the `previous` encoder for one that has since gained and lost values.
 
-    A new value starts from the unknown row. Old gradients fade, so that known values can move.
+    A new value starts from its field's unknown embedding. The Adagrad sums of the others shrink by
+    `decay`, so that their embeddings can still move.
     """
-    rows, is_new, first = [np.empty(0, np.int64)], [np.empty(0, bool)], 0
-    for field, old in zip(encoder.fields, older.fields, strict=True):
-        lines = field.lines_in(old)
-        rows.append(first + lines)
-        is_new.append((lines == 0) & (np.arange(len(lines)) > 0))
-        first += old.num_embeddings
-    picks, kept = torch.from_numpy(np.concat(rows)), fading * torch.from_numpy(~np.concat(is_new))
+    layout = encoder.layout
+    sources = np.empty(layout.table_shape[0], np.int64)  # For each table row, the row to copy.
+    is_new = np.zeros(len(sources), bool)
+    for name, field in encoder.fields.items():
+        rows, before = layout.table_rows(field.slot), previous.fields[name]
+        previous_rows = field.previous_rows(before)
+        sources[rows] = previous.layout.table_rows(before.slot).start + previous_rows
+        is_new[rows][1:] = previous_rows[1:] == 0
+    indices = torch.from_numpy(sources)
+    kept = decay * torch.from_numpy(~is_new)
 
-    def carry(old: Member) -> Member:
-        member = Member(encoder, settings)
+    def copy(old: Member) -> Member:
+        member = Member(layout, settings)
         member.network.load_state_dict(old.network.state_dict())
-        member.table = old.table[picks]
-        member.squares = INITIAL_ADAGRAD_SUM + kept * (old.squares[picks] - INITIAL_ADAGRAD_SUM)
+        member.table = old.table[indices]
+        gained = old.adagrad_sum[indices] - INITIAL_ADAGRAD_SUM
+        member.adagrad_sum = INITIAL_ADAGRAD_SUM + kept * gained
         return member
 
-    return list(map(carry, members))
+    return [copy(member) for member in members]

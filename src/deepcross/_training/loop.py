@@ -6,6 +6,7 @@ import logging
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,12 +22,12 @@ from deepcross._training.autograd_trainer import AutogradTrainer
 from deepcross._training.checkpoint import Checkpoint
 from deepcross._training.fused_trainer import FusedTrainer
 from deepcross._training.plan import TrainingPlan
-from deepcross._training.validation import validate
+from deepcross._training.validation import score_validation_rows
 
-ROUNDS = 8  # Times an epoch that the whole table is settled and averaged.
-RECENCY = 3.0  # The average spans about the last 1 / RECENCY of training so far.
-CHECK_GROWTH = 1.12  # Each validation check comes at least this much later than the one before.
-MIN_PROGRESS = 5e-4  # The share of log loss that `patience` checks must gain between them.
+AVERAGINGS_PER_EPOCH = 8
+RECENCY = 3.0  # The weight average spans about the last 1 / RECENCY of training so far.
+VALIDATION_GROWTH = 1.12  # Each validation comes after at least this many times the last's epochs.
+MIN_GAIN = 5e-4  # The share of the log loss that `patience` validations must gain between them.
 
 logger = logging.getLogger("deepcross")
 
@@ -37,140 +38,196 @@ Trainer = FusedTrainer | AutogradTrainer
 class TrainingProgress:
     """How far training has come. With the loop's tensors, it is the whole state."""
 
-    rows: int = 0
+    rows: int = 0  # Of all workers, over all epochs.
     steps: int = 0
-    averaged_at: float = 0.0
+    last_averaged_epoch: float = 0.0
     history: list[ValidationResult] = field(default_factory=list)
 
 
-class Loop:
-    """Every random choice follows from the seed and the position, so none needs to be saved."""
+class Segment(NamedTuple):
+    """A run of steps within one block. Averaging and checkpoints come only between segments."""
+
+    block: Block
+    orders: list[np.ndarray]  # For each member, this worker's rows of the block.
+    seed: int  # For dropout.
+    rows: int  # Of all workers.
+
+
+class TrainingLoop:
+    """Trains the members of an ensemble in step with each other.
+
+    Every random choice follows from the seed and the progress, so a checkpoint holds no generator.
+    """
 
     def __init__(
         self, members: list[Member], dataset: Dataset, plan: TrainingPlan, threads: Threads
     ) -> None:
-        self._dataset, self._plan, self._threads = dataset, plan, threads
-        self._averages, self._best = copy.deepcopy(members), copy.deepcopy(members)
+        self._dataset = dataset
+        self._plan = plan
+        self._threads = threads
+        self._averages = copy.deepcopy(members)
+        self._best = copy.deepcopy(members)
         rng = np.random.default_rng([plan.settings.seed, 1])
-        self._learners = [_learner(member, plan, rng) for member in members]
-        self._at = TrainingProgress()
+        self._trainers = [_trainer(member, plan, rng) for member in members]
+        self._progress = TrainingProgress()
 
-    def to_the_end(self) -> list[Member]:
-        """Train through every epoch, with no look at the validation rows."""
-        for _ in self._rounds():
+    def run_all_epochs(self) -> list[Member]:
+        """Train without validating, and return the averaged members."""
+        for _ in self._train_segments():
             pass
         return self._averages
 
-    def to_the_best(
-        self, checkpoint: Checkpoint | None, on_check: Callable[[ValidationResult], object]
+    def run_with_early_stopping(
+        self, checkpoint: Checkpoint | None, on_validation: Callable[[ValidationResult], object]
     ) -> tuple[list[Member], list[ValidationResult]]:
-        """Train until the members, averaged and calibrated, stop gaining on the validation rows."""
+        """Train until the validation loss stalls. Return the best members, and the history."""
         self._restore(checkpoint)
-        for epoch in self._rounds():
-            if epoch is not None and self._is_check_due(epoch):
-                on_check(self._check(epoch))
+        for epoch in self._train_segments():
+            if epoch is not None and self._is_validation_due(epoch):
+                on_validation(self._validate(epoch))
                 if epoch >= 1 and self._has_stalled():
                     break
             if checkpoint and checkpoint.is_due:
-                checkpoint.save(self._tensors(), dataclasses.asdict(self._at))
-        return self._best, self._at.history
+                checkpoint.save(self._tensors(), dataclasses.asdict(self._progress))
+        return self._best, self._progress.history
 
-    def _rounds(self) -> Iterator[float | None]:
-        """Train a leg at a time. After a leg that ends a round, give the epochs done."""
-        plan, at = self._plan, self._at
+    def _train_segments(self) -> Iterator[float | None]:
+        """Train segment by segment. Yield the epoch count after each averaging, otherwise None."""
+
+        def averagings_due() -> int:
+            return self._progress.rows * AVERAGINGS_PER_EPOCH // self._plan.rows
+
         with progress("Training") as advance:
-            for block, orders, seed, rows in self._legs():
-                self._train(block, orders, seed)
-                advance(rows)
-                at.rows += rows
-                if at.rows * ROUNDS // plan.rows > (at.rows - rows) * ROUNDS // plan.rows:
-                    self._average(epoch := at.rows / plan.rows)
+            for segment in self._segments():
+                self._train(segment)
+                advance(segment.rows)
+                due_before = averagings_due()
+                self._progress.rows += segment.rows
+                if averagings_due() > due_before:
+                    epoch = self._progress.rows / self._plan.rows
+                    self._update_averages(epoch)
                     yield epoch
                 else:
                     yield None
 
-    def _legs(self) -> Iterator[tuple[Block, list[np.ndarray], int, int]]:
-        """The legs still to come: each learner's rows of a block, a seed, and all workers' rows."""
-        plan, team = self._plan, self._plan.team
-        leg = plan.own_batch * math.ceil(plan.rows / ROUNDS / plan.batch_size)
-        for epoch in range(self._at.rows // plan.rows, plan.epochs):
-            rng, passed = np.random.default_rng([plan.settings.seed, 2, epoch]), epoch * plan.rows
-            for block, rows in self._dataset.epoch(rng, self._threads, team.share):
-                own, longest = rng.spawn(team.size)[team.rank], math.ceil(rows / team.size)
-                padding = np.full(longest - len(block.labels), -1)  # All take as many steps.
-                orders = [
-                    np.append(own.permutation(len(block.labels)), padding) for _ in self._learners
-                ]
-                for start in range(0, longest, leg):
-                    size, seed = min(leg * team.size, rows - start * team.size), own.integers(2**62)
-                    if (passed := passed + size) > self._at.rows:
-                        parts = [order[start : start + leg] for order in orders]
-                        yield block, parts, int(seed), size
+    def _segments(self) -> Iterator[Segment]:
+        """The segments that are still to come. A resumed epoch is drawn again from its start."""
+        plan = self._plan
+        for epoch in range(self._progress.rows // plan.rows, plan.epochs):
+            rng = np.random.default_rng([plan.settings.seed, 2, epoch])
+            rows_so_far = epoch * plan.rows
+            for block, rows in self._dataset.epoch(rng, self._threads, plan.group.worker_rows):
+                worker_rng = rng.spawn(plan.group.world_size)[plan.group.rank]
+                for segment in self._split(block, rows, worker_rng):
+                    rows_so_far += segment.rows
+                    if rows_so_far > self._progress.rows:
+                        yield segment
 
-    def _train(self, block: Block, orders: list[np.ndarray], seed: int) -> None:
+    def _split(self, block: Block, rows: int, rng: np.random.Generator) -> Iterator[Segment]:
+        """Cut this worker's part of a block into segments. All workers' parts hold `rows`."""
+        plan, workers = self._plan, self._plan.group.world_size
+        length = math.ceil(rows / workers)
+        padding = np.full(length - len(block.labels), -1)  # So that all workers take as many steps.
+        orders = [np.append(rng.permutation(len(block.labels)), padding) for _ in self._trainers]
+        steps = math.ceil(plan.rows / AVERAGINGS_PER_EPOCH / plan.batch_size)
+        segment_length = steps * plan.local_batch_size
+        for start in range(0, length, segment_length):
+            yield Segment(
+                block=block,
+                orders=[order[start : start + segment_length] for order in orders],
+                seed=int(rng.integers(2**62)),
+                rows=min(segment_length * workers, rows - start * workers),
+            )
+
+    def _train(self, segment: Segment) -> None:
         def train(number: int) -> None:
-            self._learners[number].train(block, orders[number], self._at.steps, seed + number)
+            self._trainers[number].train(
+                segment.block,
+                segment.orders[number],
+                steps_done=self._progress.steps,
+                seed=segment.seed + number,
+            )
 
-        is_fast, numbers = isinstance(self._learners[0], FusedTrainer), range(len(self._learners))
-        with torch_threads(1 if is_fast else self._threads.count):
-            # Plain learners share torch's one generator, and a team's messages need one order.
-            spread = self._threads.map if is_fast and self._plan.team.size == 1 else map
-            list(spread(train, numbers))
-        self._at.steps += math.ceil(len(orders[0]) / self._plan.own_batch)
+        members = range(len(self._trainers))
+        is_fused = isinstance(self._trainers[0], FusedTrainer)
+        with torch_threads(1 if is_fused else self._threads.count):
+            # Autograd trainers share torch's one generator, and workers' messages need one order.
+            if is_fused and not self._plan.group.is_distributed:
+                self._threads.map(train, members)
+            else:
+                for number in members:
+                    train(number)
+        self._progress.steps += math.ceil(len(segment.orders[0]) / self._plan.local_batch_size)
 
-    def _average(self, epoch: float) -> None:
-        recent = RECENCY * (epoch - self._at.averaged_at) / epoch
-        self._at.averaged_at = epoch
-        for average, learner in zip(self._averages, self._learners, strict=True):
-            share = min(1.0, recent) if self._plan.settings.averaging else 1.0
-            _blend(average, learner.settled(self._at.steps), share)
+    def _update_averages(self, epoch: float) -> None:
+        share = 1.0  # Of the latest weights in the new average.
+        if self._plan.settings.averaging:
+            share = min(1.0, RECENCY * (epoch - self._progress.last_averaged_epoch) / epoch)
+        self._progress.last_averaged_epoch = epoch
+        for average, trainer in zip(self._averages, self._trainers, strict=True):
+            trainer.apply_pending_decay(self._progress.steps)
+            _interpolate(average, trainer.member, share)
 
-    def _is_check_due(self, epoch: float) -> bool:
-        plan, last = self._plan, self._at.history[-1].epoch if self._at.history else 0.0
-        # An update's every row should count, so it is not stopped inside an epoch.
-        gap = 1 if plan.is_update else min(2 * self._dataset.valid.rows / plan.rows, 0.5)
-        return epoch >= min(max(last * CHECK_GROWTH, last + gap), plan.epochs)
+    def _is_validation_due(self, epoch: float) -> bool:
+        plan, history = self._plan, self._progress.history
+        last = history[-1].epoch if history else 0.0
+        # Every row of an update should count, so it is not stopped inside an epoch.
+        min_gap = 1 if plan.is_update else min(2 * self._dataset.valid.rows / plan.rows, 0.5)
+        return epoch >= min(max(last * VALIDATION_GROWTH, last + min_gap), plan.epochs)
 
-    def _check(self, epoch: float) -> ValidationResult:
-        plan, history = self._plan, self._at.history
-        _, figures = plan.team.agree(
-            lambda: validate(self._averages, self._dataset, self._threads, plan.dtype)
-        )
-        if all(figures.log_loss < check.log_loss for check in history):
-            for kept, average in zip(self._best, self._averages, strict=True):
-                _blend(kept, average, 1.0)
-        history.append(ValidationResult(epoch, figures.log_loss, figures.auc))
-        return history[-1]
+    def _validate(self, epoch: float) -> ValidationResult:
+        """Measure the averaged members, once calibrated, and keep them if they are the best."""
+
+        def measure() -> ValidationResult:
+            scored = score_validation_rows(
+                self._averages, self._dataset, self._threads, self._plan.dtype
+            )
+            metrics = self._dataset.target.calibrated(scored).metrics(scored)
+            return ValidationResult(epoch, metrics.log_loss, metrics.auc)
+
+        result = self._plan.group.broadcast_object(measure)
+        if all(result.log_loss < earlier.log_loss for earlier in self._progress.history):
+            for best, average in zip(self._best, self._averages, strict=True):
+                _interpolate(best, average, share=1.0)
+        self._progress.history.append(result)
+        return result
 
     def _has_stalled(self) -> bool:
-        losses = [check.log_loss for check in self._at.history]
-        earlier = min(losses[: -self._plan.patience], default=math.inf)
-        return min(losses) > earlier * (1 - MIN_PROGRESS)
+        losses = [result.log_loss for result in self._progress.history]
+        earlier_best = min(losses[: -self._plan.patience], default=math.inf)
+        return min(losses) > earlier_best * (1 - MIN_GAIN)
 
     def _tensors(self) -> dict[str, torch.Tensor]:
-        kept = (member.state_dict() for member in (*self._averages, *self._best))
-        parts = [*(learner.tensors() for learner in self._learners), *kept]
-        return {f"{n}.{name}": t for n, part in enumerate(parts) for name, t in part.items()}
+        """Views of every tensor that a checkpoint holds."""
+        parts = [trainer.tensors() for trainer in self._trainers]
+        parts += [member.state_dict() for member in (*self._averages, *self._best)]
+        return {
+            f"{number}.{name}": tensor
+            for number, part in enumerate(parts)
+            for name, tensor in part.items()
+        }
 
     def _restore(self, checkpoint: Checkpoint | None) -> None:
-        """Only the leader has the checkpoint. The others get their state from it, new or old."""
-        team, tensors = self._plan.team, self._tensors()
-        saved = team.agree(lambda: checkpoint.restore(tensors) if checkpoint else None)
-        team.follow(tensors.values())
+        """Give all workers the leader's state, which is its checkpoint's if it resumes one."""
+        group, tensors = self._plan.group, self._tensors()
+        saved = group.broadcast_object(lambda: checkpoint.restore(tensors) if checkpoint else None)
+        group.broadcast(tensors.values())
         if saved:
-            history = [ValidationResult(**check) for check in saved.pop("history")]
-            self._at = TrainingProgress(**saved, history=history)
-            logger.info(f"resuming after {self._at.rows / self._plan.rows:.2f} epochs")
+            history = [ValidationResult(**result) for result in saved.pop("history")]
+            self._progress = TrainingProgress(**saved, history=history)
+            logger.info(f"resuming after {self._progress.rows / self._plan.rows:.2f} epochs")
 
 
-def _learner(member: Member, plan: TrainingPlan, rng: np.random.Generator) -> Trainer:
-    is_fast = plan.device.type == "cpu" and can_fuse(member.network)
-    return FusedTrainer(member, plan, rng) if is_fast else AutogradTrainer(member, plan)
+def _trainer(member: Member, plan: TrainingPlan, rng: np.random.Generator) -> Trainer:
+    if plan.device.type == "cpu" and can_fuse(member.network):
+        return FusedTrainer(member, plan, rng)
+    return AutogradTrainer(member, plan)
 
 
-def _blend(average: Member, latest: Member, share: float) -> None:
-    pairs = zip(average.state_dict().values(), latest.state_dict().values(), strict=True)
+def _interpolate(member: Member, other: Member, share: float) -> None:
+    """Move a member's weights that share of the way to another's."""
+    pairs = zip(member.state_dict().values(), other.state_dict().values(), strict=True)
     with torch_threads(1):
-        for old, new in pairs:
-            if old.is_floating_point():
-                old.lerp_(new.cpu(), share)
+        for weights, other_weights in pairs:
+            if weights.is_floating_point():
+                weights.lerp_(other_weights.cpu(), share)

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from deepcross import _pipeline
 from deepcross._features.rows import STATISTICS, TIME
 from deepcross._features.target_stats import COUNT_SCALE
+from deepcross._pipeline import training
 
 DAYS = np.random.default_rng(0).permutation(np.repeat(np.arange(5), 100))
 LABELS = np.arange(500) % 3 == 0
@@ -14,7 +14,7 @@ LABELS = np.arange(500) % 3 == 0
 def encoded(job, labels=LABELS, **changes):
     """One ad's statistics on each day, the days of the held-out rows, and the totals."""
     table = {"y": labels, "day": DAYS, "ad": ["a"] * 500}
-    with _pipeline.encoded(*job(table, time="day", categorical=["ad"], **changes)) as dataset:
+    with training.build_dataset(job(table, time="day", categorical=["ad"], **changes)) as dataset:
         rows, held = dataset.shards[0].read(), dataset.valid.read()
     by_day = dict(zip(rows[TIME].to_pylist(), rows[STATISTICS].to_pylist(), strict=True))
     totals = dataset.encoder.statistics[0].totals[1]

@@ -1,0 +1,172 @@
+"""The exporter of each kind of feature: from its raw input to ids, dense inputs and states.
+
+An exporter gets all the features of its kind together, since for a small request each node of the
+graph costs more than a row does.
+"""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from deepcross._data.values import times
+from deepcross._export import values
+from deepcross._export.graph import Graph, Value
+from deepcross._export.times import Clock
+from deepcross._features.kinds.categorical import CategoricalFeature
+from deepcross._features.kinds.multi import MultiFeature
+from deepcross._features.kinds.numeric import NumericFeature
+from deepcross._features.kinds.time import TimeFeature
+from deepcross._features.vocabulary import MISSING_ID, UNKNOWN_ID
+from deepcross._runtime import KNOWN, MISSING, UNKNOWN
+from deepcross._settings import Role
+
+_ODD_TEXTS = ["", " ", "never seen", "日本語 é", "007", "1.0", "-0.0", "1.50", "True", "FALSE", "."]
+_ODD_NUMBERS = [np.nan, 0.0, -0.0, np.inf, -np.inf, 1e30, -1.5]
+
+
+class Encoded(NamedTuple):
+    """The encoding of some features of one kind. Everything is in the order of those features."""
+
+    states: Value  # (n, features): whether each value is known, missing or unknown.
+    single_ids: Value | None = None  # (n, fields that are not pooled)
+    list_ids: Sequence[Value] = ()  # For each pooled field, (n, longest list), padded as missing.
+    dense: Value | None = None  # The dense slots, side by side.
+
+
+class Exporter(Protocol):
+    def input(self, graph: Graph, feature: Any, name: str) -> Value:
+        """Declare the graph's input for a feature."""
+
+    def encode(self, graph: Graph, features: Sequence[Any], inputs: Sequence[Value]) -> Encoded:
+        """Repeat in the graph what the features do to their raw values."""
+
+    def probes(self, feature: Any, rows: int, rng: np.random.Generator) -> np.ndarray:
+        """Awkward values of the input, on which to check the graph. The first is missing."""
+
+
+class CategoricalExporter:
+    def input(self, graph: Graph, feature: CategoricalFeature, name: str) -> Value:
+        return graph.input(name, object)
+
+    def encode(
+        self, graph: Graph, features: Sequence[CategoricalFeature], inputs: Sequence[Value]
+    ) -> Encoded:
+        texts = values.canonical(graph.join(inputs, axis=0)).reshape(len(features), -1)
+        ids = values.text_ids(texts, [feature.field for feature in features]).op("Transpose")
+        unless_unknown = ids.op("Equal", MISSING_ID).where(MISSING, KNOWN)
+        return Encoded(ids.op("Equal", UNKNOWN_ID).where(UNKNOWN, unless_unknown), single_ids=ids)
+
+    def probes(
+        self, feature: CategoricalFeature, rows: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        return np.array(["", *rng.choice(_probe_texts(feature), rows - 1)], object)
+
+
+class MultiExporter:
+    def input(self, graph: Graph, feature: MultiFeature, name: str) -> Value:
+        return graph.input(name, object)
+
+    def encode(
+        self, graph: Graph, features: Sequence[MultiFeature], inputs: Sequence[Value]
+    ) -> Encoded:
+        list_ids, states = [], []
+        for feature, text in zip(features, inputs, strict=True):
+            ids = values.list_ids(text, feature.field)
+            has_items = _any_in_row(ids.op("Equal", MISSING_ID).op("Not"))
+            has_unknown = _any_in_row(ids.op("Equal", UNKNOWN_ID))
+            list_ids.append(ids)
+            states.append(has_unknown.where(UNKNOWN, has_items.where(KNOWN, MISSING)))
+        return Encoded(graph.join(states), list_ids=list_ids)
+
+    def probes(self, feature: MultiFeature, rows: int, rng: np.random.Generator) -> np.ndarray:
+        texts = _probe_texts(feature)
+        lists = ["|".join(rng.choice(texts, length)) for length in rng.integers(0, 4, rows - 1)]
+        return np.array(["", *lists], object)
+
+
+class NumericExporter:
+    def input(self, graph: Graph, feature: NumericFeature, name: str) -> Value:
+        return graph.input(name, np.float64)
+
+    def encode(
+        self, graph: Graph, features: Sequence[NumericFeature], inputs: Sequence[Value]
+    ) -> Encoded:
+        # One setting decides for all of a model's numbers whether they are logarithmic.
+        numbers = graph.stack(inputs)
+        states = numbers.op("IsNaN").where(MISSING, KNOWN)
+        if features[0].logarithmic:
+            logarithms = numbers.op("Sign") * (numbers.op("Abs") + 1.0).op("Log")
+            return Encoded(states, dense=self._piecewise_linear(logarithms, features))
+        ids = values.number_ids(graph, inputs, [feature.fields[0] for feature in features])
+        return Encoded(states, single_ids=ids, dense=self._piecewise_linear(numbers, features))
+
+    def probes(self, feature: NumericFeature, rows: int, rng: np.random.Generator) -> np.ndarray:
+        known = [x for field in feature.fields for x in field.vocabulary.values[:20].to_pylist()]
+        between = rng.uniform(feature.edges[0], feature.edges[-1], 20)
+        return np.append(np.nan, rng.choice([*known, *_ODD_NUMBERS, *between], rows - 1))
+
+    def _piecewise_linear(self, numbers: Value, features: Sequence[NumericFeature]) -> Value | None:
+        sizes = np.array([feature.dense_slot.size for feature in features])
+        if not sizes.any():
+            return None
+        x = numbers.columns(np.repeat(np.arange(len(features)), sizes))
+        low = np.concatenate([feature.edges[:-1] for feature in features])
+        high = np.concatenate([feature.edges[1:] for feature in features])
+        shares = (x.op("Max", low).op("Min", high) - low) / (high - low)
+        encoding = ((shares - 0.5) * (2 / np.sqrt(np.repeat(sizes, sizes)))).cast(np.float32)
+        return x.op("IsNaN").where(np.float32(0), encoding)
+
+
+class TimeExporter:
+    def input(self, graph: Graph, feature: TimeFeature, name: str) -> Value:
+        return graph.input(name, object)
+
+    def encode(
+        self, graph: Graph, features: Sequence[TimeFeature], inputs: Sequence[Value]
+    ) -> Encoded:
+        parts, states = [], []
+        for feature, text in zip(features, inputs, strict=True):
+            clock = Clock.read(values.canonical(text), feature.form)
+            parts += [clock.part(field.part) for field in feature.fields]
+            unless_unreadable = clock.hours.op("IsNaN").where(MISSING, KNOWN)
+            states.append(clock.is_unreadable.where(UNKNOWN, unless_unreadable).reshape(-1, 1))
+        fields = [field for feature in features for field in feature.fields]
+        return Encoded(graph.join(states), single_ids=values.number_ids(graph, parts, fields))
+
+    def probes(self, feature: TimeFeature, rows: int, rng: np.random.Generator) -> np.ndarray:
+        """Moments from 2001 to 2030, in the column's form and in ISO's."""
+        codes = {"YYYY": "Y", "YY": "y", "MM": "m", "DD": "d", "HH": "H", "mm": "M", "ss": "S"}
+        date = re.sub("|".join(codes), lambda match: f"%{codes[match[0]]}", feature.form)
+        clocks = [""] if feature.form in times.DIGITS else ["", " %H:%M", " %I:%M:%S PM"]
+        formats = [*(date + clock for clock in clocks), "%Y-%m-%d", "%Y-%m-%dT%H:%M:%S.5-05:00"]
+        texts = [""]
+        for seconds in rng.integers(10**9, 19 * 10**8, rows - 1).tolist():
+            chosen = str(rng.choice(formats))
+            if chosen.startswith(times.EPOCH):
+                texts.append(str(seconds * 1000 ** int(rng.integers(4))))
+            else:
+                texts.append(datetime.fromtimestamp(seconds, UTC).strftime(chosen))
+        return np.array(texts, object)
+
+
+EXPORTERS: dict[Role, Exporter] = {
+    Role.categorical: CategoricalExporter(),
+    Role.multi: MultiExporter(),
+    Role.numeric: NumericExporter(),
+    Role.time: TimeExporter(),
+}
+
+
+def _any_in_row(mask: Value) -> Value:
+    """Whether each row of an `(n, items)` mask has a true value, as `(n, 1)`."""
+    return mask.cast(np.float32).op("ReduceMax", [1]).cast(np.bool_)
+
+
+def _probe_texts(feature: CategoricalFeature | MultiFeature) -> np.ndarray:
+    """Known values, other spellings of them, and odd ones."""
+    known = feature.field.vocabulary.values[:20].to_pylist()
+    spellings = [text for value in known[:3] for text in (f" {value}  ", f"{value}.0")]
+    return np.array([*known * 3, *spellings, *_ODD_TEXTS], object)

@@ -1,0 +1,60 @@
+"""A list of categories: the mean of its items' embeddings."""
+
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from deepcross._data import Batch, Column
+from deepcross._features.buckets import Buckets, most_common
+from deepcross._features.feature import Feature
+from deepcross._features.fields import Field
+from deepcross._features.vocabulary import FIRST_ID
+from deepcross._settings import Role, Settings
+
+
+class MultiFeature(Feature):
+    role = Role.multi
+
+    @classmethod
+    def create(cls, column: Column, settings: Settings) -> Self:
+        return cls(column=column.name, fields=(Field.empty(column.name, pa.string(), pooled=True),))
+
+    @property
+    def field(self) -> Field:
+        return self.fields[0]
+
+    def read(self, batch: Batch) -> dict[str, pa.Array]:
+        return {self.field.name: batch.lists(self.column)}
+
+    def is_missing(self, rows: pa.RecordBatch) -> np.ndarray:
+        return np.asarray(self.field.ids(rows).value_lengths().to_numpy() == 0)
+
+    def is_unknown(self, rows: pa.RecordBatch, *, are_training_rows: bool) -> np.ndarray:
+        lists = self.field.ids(rows)
+        items = lists.flatten().to_numpy()
+        is_unknown = self.field.vocabulary.is_unknown(items, were_counted=are_training_rows)
+        row_of_item = lists.value_parent_indices().to_numpy()
+        return np.bincount(row_of_item[is_unknown], minlength=len(rows)) > 0
+
+    def groupings(self, rows: pa.RecordBatch) -> list[np.ndarray]:
+        return [_list_keys(self.field.ids(rows))]
+
+    def buckets(self, rows: pa.RecordBatch) -> Buckets:
+        lists = self.field.ids(rows)
+
+        def name(row: int) -> str | None:
+            ids = lists[row].as_py()
+            if not ids:
+                return "missing"
+            if min(ids) < FIRST_ID:
+                return None
+            return "= " + "|".join(map(self.field.vocabulary.value, ids))
+
+        return most_common(_list_keys(lists), name)
+
+
+def _list_keys(lists: pa.ListArray) -> np.ndarray:
+    """One number for each list of ids, which is the same for the same ids in any order."""
+    scattered = np.sin(lists.flatten().to_numpy() + 1.0).astype(np.float32)
+    return np.bincount(lists.value_parent_indices().to_numpy(), scattered, len(lists)).round(9)

@@ -1,0 +1,140 @@
+"""The schema of `manifest.json`, and the upgrades from older format versions.
+
+The names here are the format. To change one, or to add a setting, raise `VERSION` and add an
+upgrade. An upgrade writes down the old behaviour for each new setting, since a default may change.
+"""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from deepcross._settings import Role
+
+FORMAT, VERSION = "deepcross", 2
+
+Json = dict[str, Any]
+
+
+class LabelEntry(Struct):
+    name: str
+    positive: tuple[str, ...]
+
+
+class ColumnEntry(Struct):
+    """A column of the training log, whether or not it is a feature."""
+
+    name: str
+    role: Role
+    reason: str
+    form: str
+
+
+class FeatureEntry(Struct):
+    column: str
+    role: Role
+    state: Json  # Its schema is the `_State` in that kind's file, in `_features.kinds`.
+
+
+class FieldEntry(Struct):
+    """A field's vocabulary is the next `ids` rows of the vocabularies file."""
+
+    column: str
+    part: str
+    pooled: bool
+    values: Literal["text", "number"]  # The column of that file which holds its values.
+    size: int
+    ids: int
+    ranges: int  # How many of the last values are the starts of bins.
+
+
+class StatisticEntry(Struct):
+    """A statistic's totals are the next `ids` rows of the statistics file."""
+
+    columns: tuple[str, ...]  # The names of the fields that it combines.
+    ids: int
+    nominal_rows: float
+
+
+class CalibrationEntry(Struct):
+    slope: float
+    intercept: float
+
+
+class ValidationEntry(Struct):
+    rows: int
+    auc: float | None
+    log_loss: float
+    normalized_entropy: float | None
+    calibration: float | None
+
+
+class HistoryEntry(Struct):
+    epoch: float
+    log_loss: float
+    auc: float | None
+
+
+class ExperienceEntry(Struct):
+    """The stored form of `TrainingMetadata`, whose names are given beside these."""
+
+    rows: int
+    files: tuple[str, ...]  # file_digests
+    marks: str  # row_hashes
+    latest: float | None  # latest_period
+    half_life: float
+    mean_weight: float  # unit_weight
+    usual: dict[str, dict[str, float]]  # drift_baseline
+
+
+class Manifest(Struct, kw_only=True):
+    """A folder adds two keys: `files`, the names of its data files, and `checksum`."""
+
+    format: str = FORMAT
+    version: int = VERSION
+    label: LabelEntry
+    classes: tuple[Any, ...]
+    columns: list[ColumnEntry]
+    settings: Json  # The keys are those of a settings file.
+    features: list[FeatureEntry]
+    fields: list[FieldEntry]
+    statistics: list[StatisticEntry]
+    members: int
+    calibration: CalibrationEntry
+    validation: ValidationEntry
+    history: list[HistoryEntry]
+    experience: ExperienceEntry
+
+
+def parse(manifest: Json) -> Manifest:
+    """Upgrade a manifest of any version up to `VERSION`, and check it against the schema."""
+    for version in range(manifest["version"], VERSION):
+        manifest = _UPGRADES[version](manifest) | {"version": version + 1}
+    return msgspec.convert(manifest, Manifest)
+
+
+def _upgrade_from_1(manifest: Json) -> Json:
+    """Version 1 had no `features`. It had `numbers`, and each field told its column's role."""
+    states: dict[str, Json] = {}
+    for field in manifest["fields"]:
+        states[field["column"]] = {"form": field["form"]} if field["role"] == "time" else {}
+    for number in manifest["numbers"]:
+        states[number["column"]] = {"edges": number["edges"], "logarithmic": number["logarithmic"]}
+    features = [
+        {"column": column["name"], "role": column["role"], "state": states[column["name"]]}
+        for column in manifest["columns"]
+        if column["name"] in states
+    ]
+    fields = [
+        {
+            **field,
+            "pooled": field["role"] == "multi",
+            "values": "text" if field["role"] in ("categorical", "multi") else "number",
+        }
+        for field in manifest["fields"]
+    ]
+    return manifest | {"features": features, "fields": fields}
+
+
+_UPGRADES: dict[int, Callable[[Json], Json]] = {1: _upgrade_from_1}

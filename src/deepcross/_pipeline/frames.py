@@ -1,0 +1,77 @@
+"""The estimator's `X` and `y` as a log, by scikit-learn's conventions."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_array
+
+from deepcross._data import Column, Log, names
+from deepcross._data.readers.frames import Frame
+from deepcross._errors import DeepcrossError
+from deepcross._pipeline.sources import Schema
+from deepcross._settings import Role, Settings
+from deepcross._targets.arrays import find_target, read_labels
+from deepcross._targets.labelled import LabelledLog
+
+
+@dataclass(frozen=True)
+class FrameSource:
+    """A `Source` of rows in memory. It has no files, so none can be known already."""
+
+    X: Any
+    y: ArrayLike
+    y_name: str = "y"  # For messages.
+
+    @property
+    def digests(self) -> tuple[str, ...]:
+        return ()
+
+    def without(self, known_digests: Collection[str]) -> Self:
+        return self
+
+    def open(self, settings: Settings, schema: Schema | None = None) -> LabelledLog:
+        X = _checked(self.X)
+        if schema:
+            log, target = open_frame(X, schema.columns), schema.target
+        else:
+            frame = Frame(X)
+            log = Log(frame.name, [frame], ())
+            target = find_target(self.y, taken_names=log.columns, positive=settings.positive)
+        return LabelledLog(log, target, read_labels(target, self.y, rows=len(X), name=self.y_name))
+
+
+def open_frame(X: Any, columns: Sequence[Column]) -> Log:
+    """Rows with a model's columns: matched by name if both sides have names, else by position."""
+    X, wanted = _checked(X), input_names(columns)
+    frame = Frame(X)
+    have_names = not are_positions(frame.columns) and not are_positions(wanted)
+    if isinstance(X, np.ndarray) or not (have_names or set(wanted) <= set(frame.columns)):
+        if len(frame.columns) != len(wanted):
+            raise DeepcrossError(
+                f"X has {len(frame.columns)} features, but DCNClassifier is expecting "
+                f"{len(wanted)} features as input."
+            )
+        frame.columns = wanted
+    return Log(frame.name, [frame], wanted)
+
+
+def input_names(columns: Sequence[Column]) -> list[str]:
+    """The columns that `X` holds, which are all but the label."""
+    return [column.name for column in columns if column.role is not Role.label]
+
+
+def are_positions(columns: Sequence[str]) -> bool:
+    """Whether these are the numbers that NumPy's and pandas' columns get in place of names."""
+    return list(columns) in (names.numbered(len(columns)), list(map(str, range(len(columns)))))
+
+
+def _checked(X: Any) -> Any:
+    """A table as it is, and anything else as a 2-D array."""
+    if hasattr(X, "columns"):
+        return X
+    if isinstance(X, list | tuple):  # NumPy would give all the cells one type, and round long ids.
+        X = np.array(X, dtype=object)
+    return check_array(X, dtype=None, ensure_all_finite=False, input_name="X")

@@ -1,0 +1,98 @@
+"""A training run that ends in a model folder. It can be resumed, and shared among workers."""
+
+import dataclasses
+import hashlib
+import json
+import logging
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from deepcross._errors import DeepcrossError
+from deepcross._metrics import Metrics
+from deepcross._model import folder
+from deepcross._model.model import Model
+from deepcross._pipeline import training
+from deepcross._pipeline.job import Job, prepare
+from deepcross._pipeline.sources import Source
+from deepcross._settings import Settings
+from deepcross._training.checkpoint import Checkpoint
+from deepcross._training.distributed import ProcessGroup, process_group
+from deepcross._training.plan import choose_device
+from deepcross._training.validation import Diverged
+
+logger = logging.getLogger("deepcross")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """What the user asked for. Nothing in it is open yet, so it can be sent to a new process."""
+
+    train: Source
+    valid: Source | None = None
+    settings: Settings
+    explicit_settings: Collection[str] = ()  # See `prepare`.
+    init_model: Path | None = None
+    out: Path
+    resume: bool = False
+
+    def execute(self, init_method: str = "env://") -> Metrics | None:
+        """Do this worker's part. The leader saves the model and returns its validation metrics."""
+        on_gpus = choose_device(self.settings).type == "cuda"
+        with process_group(on_gpus=on_gpus, init_method=init_method) as group:
+            if group.is_leader:
+                folder.check_destination(self.out)
+            else:
+                logger.setLevel(logging.ERROR)
+            init_model = folder.load(self.init_model) if self.init_model else None
+            job = prepare(
+                self.train,
+                self.valid,
+                self.settings,
+                init_model=init_model,
+                explicit_settings=self.explicit_settings,
+            )
+            checkpoint = self._checkpoint(job, group) if job else None
+            model = _train(job, group, checkpoint) if job else init_model
+        if not group.is_leader:
+            return None
+        assert model is not None  # Only an update can have no job.
+        folder.save(model, self.out)
+        if checkpoint:
+            checkpoint.remove()
+        logger.info(f"wrote the model to {self.out}{'' if job else ', unchanged'}")
+        return model.validation
+
+    def _checkpoint(self, job: Job, group: ProcessGroup) -> Checkpoint | None:
+        """The leader's checkpoint, once it is clear that all workers were given the same job."""
+        identity = self._identity(job, group)
+        if len(set(group.all_gather_object(identity))) > 1:
+            raise DeepcrossError(
+                "the workers were given different data or settings.\n"
+                "Give each the same command and all the files: it takes its own share of the rows."
+            )
+        if not group.is_leader:
+            return None
+        out = self.out.resolve()
+        return Checkpoint(out.with_name(f"{out.name}.checkpoint"), identity, resume=self.resume)
+
+    def _identity(self, job: Job, group: ProcessGroup) -> str:
+        """A hash of all that decides the result. Each machine may have its own folder and cores."""
+        facts = {
+            "train": job.file_digests,
+            "valid": self.valid.digests if self.valid else (),
+            "columns": job.columns,
+            "settings": job.settings.updated({"scratch": "", "threads": "auto"}),
+            "init_model": job.init_model and (job.init_model.metadata, job.init_model.target),
+            "world_size": group.world_size,
+        }
+        return hashlib.sha256(json.dumps(facts, default=dataclasses.asdict).encode()).hexdigest()
+
+
+def _train(job: Job, group: ProcessGroup, checkpoint: Checkpoint | None) -> Model:
+    try:
+        return training.train(job, group=group, checkpoint=checkpoint)
+    except Diverged:
+        if checkpoint:
+            checkpoint.remove()
+        raise

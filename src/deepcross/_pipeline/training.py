@@ -1,0 +1,134 @@
+"""From a prepared job to a model: build the dataset, train, and calibrate."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import torch
+
+from deepcross._dataset.builder import DatasetBuilder
+from deepcross._dataset.dataset import Dataset
+from deepcross._dataset.metadata import TrainingMetadata
+from deepcross._files import scratch_folder
+from deepcross._model.member import Member
+from deepcross._model.model import Model, ValidationResult
+from deepcross._pipeline.job import Job
+from deepcross._settings import Settings
+from deepcross._threads import Threads, cores
+from deepcross._training.checkpoint import Checkpoint
+from deepcross._training.distributed import ProcessGroup
+from deepcross._training.initialization import new_member, warm_start
+from deepcross._training.loop import TrainingLoop
+from deepcross._training.plan import TrainingPlan, choose_device
+from deepcross._training.validation import score_validation_rows
+
+SINGLE_PROCESS = ProcessGroup()
+
+logger = logging.getLogger("deepcross")
+
+OnValidation = Callable[[ValidationResult], object]
+
+
+def train(
+    job: Job,
+    *,
+    group: ProcessGroup = SINGLE_PROCESS,
+    checkpoint: Checkpoint | None = None,
+    on_validation: OnValidation = lambda _: None,
+) -> Model:
+    with build_dataset(job, group=group) as dataset:
+        return fit(job, dataset, group=group, checkpoint=checkpoint, on_validation=on_validation)
+
+
+@contextmanager
+def build_dataset(job: Job, *, group: ProcessGroup = SINGLE_PROCESS) -> Iterator[Dataset]:
+    """Encode the job's rows to scratch files, which last for the `with` block."""
+    choose_device(job.settings)  # A missing GPU is better found before the log is read.
+    metadata = job.init_model.metadata if job.init_model else TrainingMetadata()
+    with scratch_folder(job.settings.scratch) as scratch:
+        builder = DatasetBuilder(
+            columns=job.columns,
+            settings=job.settings.in_effect(),
+            scratch=scratch,
+            threads=_threads(job.settings, group),
+            broadcast_object=group.broadcast_object,
+            init_encoder=job.init_model.encoder if job.init_model else None,
+            metadata=replace(metadata, file_digests=metadata.file_digests + job.file_digests),
+        )
+        dataset = builder.build(job.train, job.valid)
+        logger.info(f"{dataset.rows:,} rows to train on, and {dataset.valid.rows:,} to validate on")
+        yield dataset
+
+
+def fit(
+    job: Job,
+    dataset: Dataset,
+    *,
+    group: ProcessGroup = SINGLE_PROCESS,
+    checkpoint: Checkpoint | None = None,
+    on_validation: OnValidation = lambda _: None,
+) -> Model:
+    """Train and calibrate. One dataset serves jobs that differ only in the network or optimiser."""
+    settings = job.settings.in_effect()
+    threads = _threads(settings, group)
+    plan = TrainingPlan.create(
+        settings, dataset, threads=threads.count, group=group, init_model=job.init_model
+    )
+    with torch.random.fork_rng([plan.device] if plan.device.type == "cuda" else []):
+        plan.seed_torch(settings.seed)
+        loop = TrainingLoop(_initial_members(job, dataset, plan), dataset, plan, threads)
+        members, history = loop.run_with_early_stopping(checkpoint, on_validation)
+        del loop  # Frees the optimisers' memory.
+
+        scored = score_validation_rows(members, dataset, threads)
+        target = dataset.target.calibrated(scored)
+        validation = target.metrics(scored)
+        target.warn_of_weak_validation(scored.labels, validation)
+
+        if dataset.trains_on_valid_last:
+            members, dataset = _train_on_valid(members, dataset, plan, threads)
+            target = target.recentered(score_validation_rows(members, dataset, threads))
+            logger.info("folded the validation rows into the model")
+    return Model(
+        target=target,
+        columns=job.columns,
+        settings=job.settings,
+        encoder=dataset.encoder,
+        members=members,
+        validation=validation,
+        history=history,
+        metadata=dataset.metadata,
+    )
+
+
+def _initial_members(job: Job, dataset: Dataset, plan: TrainingPlan) -> list[Member]:
+    if job.init_model:
+        return warm_start(
+            job.init_model.members,
+            previous=job.init_model.encoder,
+            encoder=dataset.encoder,
+            settings=plan.settings,
+            decay=dataset.metadata.decay(),
+        )
+    return [
+        new_member(dataset.encoder.layout, plan.settings, output_bias=dataset.loss.initial_bias)
+        for _ in range(plan.members)
+    ]
+
+
+def _train_on_valid(
+    members: list[Member], dataset: Dataset, plan: TrainingPlan, threads: Threads
+) -> tuple[list[Member], Dataset]:
+    """Make one pass over the validation rows. The dataset that it returns has the new encoder."""
+    last = dataset.valid_as_training(plan.settings.min_count)
+    members = warm_start(
+        members, previous=dataset.encoder, encoder=last.encoder, settings=plan.settings, decay=1
+    )
+    return TrainingLoop(members, last, plan.for_last_pass(last), threads).run_all_epochs(), last
+
+
+def _threads(settings: Settings, group: ProcessGroup) -> Threads:
+    if settings.threads != "auto":
+        return Threads(settings.threads)
+    return Threads(max(1, cores() // group.local_world_size))

@@ -1,0 +1,81 @@
+"""Labels that come as an array `y` of any two classes, as scikit-learn passes them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from deepcross._data import Label, open_log
+from deepcross._errors import DeepcrossError
+from deepcross._targets.target import Target
+
+
+def find_target(y: ArrayLike, *, taken_names: Sequence[str], positive: tuple[str, ...]) -> Target:
+    """The target of `y`, with a label by which the command line reads the same from a file."""
+    classes = np.unique(_checked(y, "y", warn=True)).tolist()
+    if len(classes) != 2:
+        fault = "y has one class, and training needs two."
+        if len(classes) > 2:
+            fault = f"Only binary classification is supported, and y has {len(classes)} classes."
+        raise DeepcrossError(f"{fault} Give a y with two, such as y = rating >= 4.")
+    if not all(isinstance(value, str | int | float) for value in classes):
+        raise DeepcrossError(f"y must hold text, numbers or booleans, not {classes[0]!r}.")
+    label = Label(_column_name(y, taken_names), positive)
+    is_positive = _read_as_in_a_file(label, classes)
+    if sum(is_positive) != 1 and not positive:  # As in scikit-learn, the greater is the positive.
+        label = Label(label.name, (str(classes[1]),))
+        is_positive = _read_as_in_a_file(label, classes)
+    if sum(is_positive) != 1:
+        raise DeepcrossError(
+            f"positive={list(label.positive)} must match one of y's classes, {classes}, and "
+            "not the other. Letter case and surrounding spaces do not count."
+        )
+    return Target(label, classes=tuple(classes if is_positive[1] else reversed(classes)))
+
+
+def read_labels(target: Target, y: ArrayLike, *, rows: int, name: str) -> np.ndarray:
+    """`y` as 0 and 1. Errors call it `name`."""
+    values = _checked(y, name)
+    if len(values) != rows:
+        raise DeepcrossError(f"{name} has {len(values):,} labels for {rows:,} rows.")
+    if others := set(np.unique(values).tolist()) - set(target.classes):
+        raise DeepcrossError(f"{name} holds {min(others)!r}, which is not a class of y.")
+    return np.asarray(values == target.classes[1], np.float32)
+
+
+def _checked(y: ArrayLike, name: str, *, warn: bool = False) -> np.ndarray:
+    """A flat array of labels of one type, none of which is missing."""
+    values: np.ndarray = column_or_1d(y, warn=warn)
+    if values.dtype == object:
+        try:
+            missing = pa.array(values, from_pandas=True).null_count
+        except pa.ArrowException:
+            raise DeepcrossError(f"{name} mixes types. Give labels of one type.") from None
+        if missing:
+            raise DeepcrossError(f"{name} has missing labels. Drop those rows.")
+        values = np.array(values.tolist())
+    check_classification_targets(values)
+    return values
+
+
+def _read_as_in_a_file(label: Label, classes: list[object]) -> list[float]:
+    """What the command line would make of these labels. Empty if it would refuse them."""
+    [batch] = open_log(pa.table({"y": classes})).batches(["y"])
+    try:
+        return list(batch.labels(replace(label, name="y")))
+    except DeepcrossError:
+        return []
+
+
+def _column_name(y: ArrayLike, taken_names: Sequence[str]) -> str:
+    """The column that `deepcross evaluate` will look for."""
+    if isinstance(name := getattr(y, "name", None), str) and name.strip():
+        return name.strip()
+    name = "label"
+    while name in taken_names:
+        name += "_"
+    return name

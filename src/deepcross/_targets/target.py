@@ -1,0 +1,94 @@
+"""A label of two classes, and everything that follows from its having two."""
+
+import logging
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from deepcross._data import Batch, Label, Log
+from deepcross._metrics import Calibration, MetricAccumulator, Metrics
+from deepcross._targets.counts import ClassCounts
+from deepcross._targets.loss import LogLoss
+
+logger = logging.getLogger("deepcross")
+
+
+class ScoredRows(NamedTuple):
+    outputs: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a model predicts: the probability that a row is positive, which is a click.
+
+    `outputs` are always the network's own, before calibration.
+    """
+
+    output_name: ClassVar[str] = "probability"
+
+    label: Label
+    # The negative and the positive class, as Python sees them. Empty until a log has been read.
+    classes: tuple[object, ...] = ()
+    calibration: Calibration = field(default_factory=Calibration)
+
+    @property
+    def column(self) -> str:
+        return self.label.name
+
+    def read(self, batch: Batch) -> np.ndarray:
+        """The labels of a raw batch: 1 for a positive row, and 0 for a negative one."""
+        return batch.labels(self.label)
+
+    def after_reading(self, log: Log) -> Self:
+        """The target with the classes that a whole pass over the log has shown, if it had none."""
+        seen = log.label_values(self.label)
+        if absent := seen.absent_positives():
+            logger.warning(f"{log.name}: no row has the --positive value {', '.join(absent)}")
+        return replace(self, classes=self.classes or seen.classes())
+
+    def counts(self) -> ClassCounts:
+        """An empty summary of some labels."""
+        return ClassCounts()
+
+    def strata(self, labels: np.ndarray) -> np.ndarray:
+        """Each row's place in `ClassCounts.rows`. A random split keeps the share of each."""
+        return labels.astype(int)
+
+    def loss(self, counts: ClassCounts, *, negative_rate: float, unit_weight: float) -> LogLoss:
+        return LogLoss(counts, negative_rate=negative_rate, unit_weight=unit_weight)
+
+    def calibrated(self, rows: ScoredRows) -> Self:
+        """The target with a calibration that is fitted to these rows."""
+        return replace(self, calibration=Calibration.fit(rows.outputs, rows.labels, rows.weights))
+
+    def recentered(self, rows: ScoredRows) -> Self:
+        """The target with only its intercept fitted again, which is safe on rows trained on."""
+        calibration = self.calibration.relevelled(rows.outputs, rows.labels, rows.weights)
+        return replace(self, calibration=calibration)
+
+    def logits(self, outputs: np.ndarray) -> np.ndarray:
+        """The calibrated logits."""
+        return np.asarray(self.calibration.slope * outputs + self.calibration.intercept)
+
+    def predict(self, outputs: np.ndarray) -> np.ndarray:
+        """The calibrated probabilities."""
+        return self.calibration.probabilities(outputs)
+
+    def accumulator(self, capacity: int = 2**20) -> MetricAccumulator:
+        """Gathers metrics from labels and predictions. AUC is exact up to `capacity` scores."""
+        return MetricAccumulator(capacity)
+
+    def metrics(self, rows: ScoredRows) -> Metrics:
+        accumulator = self.accumulator()
+        accumulator.add(rows.labels, self.predict(rows.outputs), rows.weights)
+        return accumulator.compute()
+
+    def warn_of_weak_validation(self, labels: np.ndarray, metrics: Metrics) -> None:
+        counts = self.counts()
+        counts.add(labels)
+        counts.warn_if_too_few_to_validate()
+        if metrics.auc is not None and metrics.auc <= 0.5:
+            logger.warning("the model ranks the validation rows no better than chance")
