@@ -1,4 +1,4 @@
-"""What a user can get wrong."""
+"""The exception for mistakes that a user can fix, and help with wording its messages."""
 
 import difflib
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ class DeepcrossError(ValueError):
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, or lists the first few.
+    """Return a sentence that suggests the closest known name, or else lists the first 20.
 
     >>> did_you_mean("clik", ["ad", "click"])
     'Did you mean "click"?'
@@ -20,4 +20,5 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     folded = {candidate.casefold(): candidate for candidate in names}
     if nearest := difflib.get_close_matches(name.casefold(), folded, n=1):
         return f'Did you mean "{folded[nearest[0]]}"?'
-    return f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else '.'}"
+    ending = ", ..." if len(names) > 20 else "."
+    return f"Choose from: {', '.join(names[:20])}{ending}"

@@ -1,4 +1,4 @@
-"""Write files whole or not at all."""
+"""Atomic writes and temporary folders."""
 
 import glob
 import os
@@ -11,12 +11,12 @@ from pathlib import Path
 
 from deepcross._errors import DeepcrossError
 
-DRAFTS = ".*.draft"  # What a killed write leaves behind.
+DRAFTS = ".*.draft"  # Matches the temporary files that a killed `atomic_write` leaves behind.
 
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
-    """Give a path to write a file or folder to, which becomes `path` if all goes well."""
+    """Yield a temporary path for a file or folder, and rename it to `path` on success."""
     draft = path.absolute().with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.draft")
     try:
         draft.parent.mkdir(parents=True, exist_ok=True)
@@ -33,7 +33,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
 
 
 def remove_drafts(path: Path) -> None:
-    """Clear away what killed writes of this path have left."""
+    """Delete the temporary files left by processes that were killed while writing `path`."""
     for draft in path.absolute().parent.glob(f".{glob.escape(path.name[:100])}.{'?' * 8}.draft"):
         _remove(draft)
 
@@ -47,7 +47,7 @@ def _remove(draft: Path) -> None:
 
 @contextmanager
 def scratch_folder(parent: str) -> Iterator[Path]:
-    """A folder in `parent`, or in the system's temporary one, that is always removed."""
+    """Yield a temporary folder in `parent`, or in the system's default place if that is empty."""
     try:
         with tempfile.TemporaryDirectory(prefix="deepcross-", dir=parent or None) as folder:
             yield Path(folder)

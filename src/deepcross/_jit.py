@@ -1,4 +1,4 @@
-"""How a loop becomes machine code."""
+"""The decorator that compiles a function with Numba."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -7,12 +7,12 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Enough freedom to vectorise sums, while NaN and infinity keep their meaning.
+# These fastmath flags let sums be vectorised. Full fastmath would also assume no NaN or infinity.
 _OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract", "arcp"}, "error_model": "numpy"}
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use, keep the result on disk, and run without the interpreter's lock."""
+    """Compile `function` on first use, cache the machine code on disk, and release the GIL."""
     try:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:  # Neither the install nor the user's cache folder can be written.

@@ -1,4 +1,4 @@
-"""A progress bar on standard error, shown when the `deepcross` logger shows notes."""
+"""A progress bar on standard error, shown if the `deepcross` logger is enabled for INFO."""
 
 import logging
 import time
@@ -13,13 +13,15 @@ logger = logging.getLogger("deepcross")
 
 @contextmanager
 def progress(title: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
-    """Give a function to call with each number of rows done."""
+    """Show a progress bar, and yield a function that advances it by a number of rows."""
     console = Console(stderr=True)
-    figures = TextColumn("{task.completed:,.0f} rows, {task.fields[rate]:,.0f} rows/s")
-    columns = (TextColumn(title), BarColumn(), figures, TimeElapsedColumn())
+    counters = TextColumn("{task.completed:,.0f} rows, {task.fields[rate]:,.0f} rows/s")
+    columns = (TextColumn(title), BarColumn(), counters, TimeElapsedColumn())
     shown = console.is_terminal and logger.isEnabledFor(logging.INFO)
     with Progress(*columns, console=console, transient=True, disable=not shown) as bar:
-        task, start, done = bar.add_task(title, total=total, rate=0), time.perf_counter(), 0
+        task = bar.add_task(title, total=total, rate=0)
+        start = time.perf_counter()
+        done = 0
 
         def advance(rows: int) -> None:
             nonlocal done

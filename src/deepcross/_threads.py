@@ -1,5 +1,6 @@
 """Spread independent tasks over the cores."""
 
+import itertools
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,26 +18,28 @@ def cores() -> int:
 
 
 def even_slices(length: int, parts: int) -> list[slice]:
-    """Cut `range(length)` into parts of nearly one size.
+    """Split `range(length)` into `parts` slices of nearly equal size.
 
     >>> even_slices(5, 2)
     [slice(0, 2, None), slice(2, 5, None)]
     """
     edges = (np.arange(parts + 1) * length // parts).tolist()
-    return list(map(slice, edges, edges[1:]))
+    return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
 
 
 class Threads:
-    """A pool for kernels, Arrow and torch, all of which release the interpreter's lock."""
+    """A thread pool for Numba kernels, Arrow and torch, all of which release the GIL."""
 
     def __init__(self, count: int | None = None) -> None:
         self.count = count or cores()
         self._pool = ThreadPoolExecutor(self.count)
 
     def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        spread = map if self.count == 1 else self._pool.map
-        return list(spread(task, items))
+        """Run `task` on every item in parallel, and return the results in order."""
+        if self.count == 1:
+            return list(map(task, items))
+        return list(self._pool.map(task, items))
 
     def start(self, task: Callable[[Item], Result], item: Item) -> Future[Result]:
-        """Begin a task that runs beside whatever comes next."""
+        """Start `task(item)` in the background."""
         return self._pool.submit(task, item)
