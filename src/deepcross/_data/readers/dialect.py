@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from deepcross._data import names
-from deepcross._data.values.numbers import MISSING_WORDS, is_number, shows_decimal_commas
+from deepcross._data.values.numbers import MISSING_WORDS, has_decimal_commas, is_number
 from deepcross._errors import DeepcrossError
 
 # Rarest inside a cell first, since that settles a tie: "1,5;2,5" has semicolons.
@@ -129,7 +129,7 @@ def find_layout(head: str, dialect: Dialect, expected: Sequence[str]) -> Layout:
         header=first if has_header else None,
         first_line=first.last_line + 1 if has_header else first.line,
         has_title=start > 0,
-        decimal_commas=any(map(shows_decimal_commas, zip(*body, strict=True))),
+        decimal_commas=any(map(has_decimal_commas, zip(*body, strict=True))),
     )
 
 

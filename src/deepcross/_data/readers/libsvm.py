@@ -170,7 +170,7 @@ class LibsvmFile:
         is_item[starts] = np.asarray(pc.match_substring(flat.take(starts), ":"))
         rows = np.asarray(words.value_parent_indices())[is_item]
         found = pc.extract_regex(flat.filter(is_item), f"^{_ITEM}$")
-        if (at := cells.first(found.is_null())) >= 0:
+        if (at := cells.first_true(found.is_null())) >= 0:
             raise DeepcrossError(
                 f"{self.name}, line {lines[rows[at]]}: {cells.quote(flat.filter(is_item)[at])} is "
                 "not index:value or field:index:value.\nCorrect or delete it."

@@ -8,7 +8,7 @@ from deepcross._data import names
 from deepcross._data.log import Log, missing_column
 from deepcross._data.schema.guess import check_named_role, guess_role
 from deepcross._data.schema.sample import Sample, look_further, take_sample
-from deepcross._data.values.labels import Label, find_fault
+from deepcross._data.values.labels import Label, find_label_problem
 from deepcross._data.values.times import COUNT
 from deepcross._errors import DeepcrossError
 from deepcross._settings import NamedRole, Role
@@ -80,8 +80,8 @@ def _resolve(log: Log, named: Sequence[NamedRole]) -> dict[str, Column]:
 def _check_label(log: Log, sample: Sample, label: Label) -> None:
     values, counts = sample.count_values(label.name)
     tally = dict(zip(values.to_pylist(), counts.tolist(), strict=True))
-    if fault := find_fault(tally, label, whole=sample.whole):
-        raise DeepcrossError(f'{log.name}, column "{label.name}": {fault}')
+    if problem := find_label_problem(tally, label, is_whole_log=sample.whole):
+        raise DeepcrossError(f'{log.name}, column "{label.name}": {problem}')
     for batch in sample.batches:
         batch.labels(label)
 

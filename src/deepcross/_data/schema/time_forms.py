@@ -30,11 +30,11 @@ def find_forms(name: str, text: pa.StringArray, *, is_known: bool = False) -> li
     (['YYMMDDHH'], [])
     """
     text = text[:: max(1, len(text) // 2000)]
-    text = text.filter(times.is_filled(text))
-    if (is_date := _fit_any(text, times.SPELLINGS)).sum() >= _enough(text):
+    text = text.filter(times.is_present(text))
+    if (is_date := _fit_any(text, times.DELIMITED_FORMS)).sum() >= _enough(text):
         dates = text.filter(is_date)
         others = dates.filter(~times.matches(dates, times.ISO))
-        return times.spellings_of(others) if len(others) else [times.ISO]
+        return times.matching_delimited_forms(others) if len(others) else [times.ISO]
     if not is_known and not is_named_like_time(name):
         return []
     words = set(words_of(name))
@@ -57,7 +57,7 @@ def is_named_like_time(name: str) -> bool:
 
 def look_like_dates(text: pa.StringArray) -> bool:
     text = text[:100]
-    return _all_match(text.filter(times.is_filled(text)), _LIKE_DATE)
+    return _all_match(text.filter(times.is_present(text)), _LIKE_DATE)
 
 
 def _all_match(text: pa.StringArray, pattern: str) -> bool:

@@ -1,1 +1,1 @@
-"""Raw cells to canonical values. Files, data frames and requests all go through these."""
+"""Convert raw cells to canonical values, in the same way for files, data frames and requests."""

@@ -1,10 +1,10 @@
-"""The one canonical text of a category, by whichever route it arrives.
+"""Convert categories to canonical text, so that a value reads the same from every source.
 
 1. Spaces around it are trimmed, and what is then empty is missing.
 2. A whole number loses its zero fraction: ``1.0`` is ``1``.
 3. ``True`` and ``TRUE`` are ``true``, and likewise ``false``.
 
-Each step is a full match or a split, so that an exported graph can repeat it exactly.
+Each step needs only a full regex match or a split, so that the ONNX export can repeat it exactly.
 """
 
 import numpy as np
@@ -15,32 +15,38 @@ from deepcross._data.limits import MAX_CELL_BYTES, MAX_LIST_LENGTH
 from deepcross._data.values import cells
 from deepcross._data.values.cells import BadCell
 
-ZERO_FRACTION = r"(-?[0-9]+)\.0+"
-BOOLEANS = ("True", "TRUE", "False", "FALSE")
+ZERO_FRACTION = r"(-?[0-9]+)\.0+"  # A whole number written as a float, such as "1.0".
+BOOLEANS = ("True", "TRUE", "False", "FALSE")  # The only words that are lower-cased.
 LIST_SEPARATOR = "|"
 
 
 def to_categories(array: pa.Array) -> pa.StringArray:
-    """A column as canonical text, with null for missing.
+    """Convert a column to canonical text, with null for missing.
 
     >>> to_categories(pa.array([" a ", "", "1.0", "007", "1e5", "NA", "True"])).to_pylist()
     ['a', None, '1', '007', '1e5', 'NA', 'true']
     """
-    return _canonical(_within_limit(to_text(array)))
+    text = to_text(array)
+    _check_cell_sizes(text)
+    return _canonicalize(text)
 
 
 def to_lists(array: pa.Array) -> pa.ListArray:
-    """A column as lists of canonical text. A bar always separates, and nothing is null.
+    """Convert a column to lists of canonical text, with an empty list for missing.
+
+    "|" always separates items, even inside an item of a typed list. Empty items are dropped.
 
     >>> to_lists(pa.array(["a| b", None, "1.0||c"])).to_pylist()
     [['a', 'b'], [], ['1', 'c']]
     """
     array = cells.unwrap(array)
     text = join_lists(array) if cells.is_list(array.type) else to_text(array)
-    lists = pc.split_pattern(_within_limit(text).fill_null(""), LIST_SEPARATOR)
-    items = _canonical(lists.values)
-    kept = np.concatenate([[0], np.cumsum(items.is_valid().to_numpy(zero_copy_only=False))])
-    bounds = kept[lists.offsets.to_numpy()].astype(np.int32)
+    _check_cell_sizes(text)
+    lists = pc.split_pattern(text.fill_null(""), LIST_SEPARATOR)
+    items = _canonicalize(lists.values)
+    # Recompute the list offsets, since the empty items are dropped.
+    kept_before = np.concatenate([[0], np.cumsum(items.is_valid().to_numpy(zero_copy_only=False))])
+    bounds = kept_before[lists.offsets.to_numpy()].astype(np.int32)
     if (lengths := np.diff(bounds)).max(initial=0) > MAX_LIST_LENGTH:
         row = int(np.argmax(lengths > MAX_LIST_LENGTH))
         raise BadCell(
@@ -52,16 +58,16 @@ def to_lists(array: pa.Array) -> pa.ListArray:
 
 
 def to_text(array: pa.Array) -> pa.StringArray:
-    """A column of single values, as a CSV file would spell them."""
+    """Convert a column of scalars to the text that a CSV file would hold."""
     array = cells.unwrap(array)
     if array.type == pa.string():
         return array
     if array.null_count == len(array):
         return pa.nulls(len(array), pa.string())
     if pa.types.is_floating(array.type):
-        return _float_text(widen(array))
+        return _float_text(to_float64(array))
     if pa.types.is_timestamp(array.type):
-        # As pandas writes it: no zero fraction, and a day as a date alone.
+        # Match pandas, which omits a zero fraction of a second, and the time at midnight.
         return pc.replace_substring_regex(array.cast(pa.string()), r"( 00:00:00)?(\.0+)?$", "")
     try:
         return array.cast(pa.string())
@@ -69,24 +75,24 @@ def to_text(array: pa.Array) -> pa.StringArray:
         return pa.array([value and value.hex() for value in array.to_pylist()], pa.string())
     except pa.ArrowNotImplementedError:
         raise BadCell(
-            cells.first(array.is_valid()),
+            cells.first_true(array.is_valid()),
             f"expected a single value, and this is a {array.type}.\n"
             "Read a column of lists with --multi, or leave it out with --ignore.",
         ) from None
 
 
-def widen(floats: pa.Array) -> pa.DoubleArray:
-    """Floats as the doubles that their shortest digits spell: a float32 0.1 is 0.1."""
+def to_float64(floats: pa.Array) -> pa.DoubleArray:
+    """Cast floats to float64 through their shortest decimal form, so a float32 0.1 stays 0.1."""
     if floats.type == pa.float64():
         return floats
     singles = floats.cast(pa.float32())
     if not may_be_rounded(singles) and pc.all(pc.equal(singles, pc.trunc(singles))).as_py():
-        return singles.cast(pa.float64())
+        return singles.cast(pa.float64())  # Small integers are exact, so skip the slow text step.
     return singles.cast(pa.string()).cast(pa.float64())
 
 
 def may_be_rounded(array: pa.Array) -> bool:
-    """Whether these are floats so large that neighbouring integers fall together."""
+    """Whether the array holds floats too large to tell consecutive integers apart."""
     if array.type not in (pa.float32(), pa.float64()):
         return False
     largest = pc.max(pc.abs(array)).as_py() or 0
@@ -94,21 +100,23 @@ def may_be_rounded(array: pa.Array) -> bool:
 
 
 def _float_text(floats: pa.DoubleArray) -> pa.StringArray:
+    """Format floats as text: whole numbers without a fraction, and NaN as null."""
     values = floats.to_numpy(zero_copy_only=False)
     whole = (values == np.trunc(values)) & (np.abs(values) < 2**53)
-    whole &= (values != 0) | ~np.signbit(values)  # A file spells -0.0 with its sign.
+    whole &= (values != 0) | ~np.signbit(values)  # A CSV file keeps the sign of -0.0.
     text = pa.array(np.where(whole, values, 0).astype(np.int64), mask=~whole).cast(pa.string())
     if (other := ~whole & ~np.isnan(values)).any():
-        # NumPy spells a float as Python and pandas do. Arrow changes to exponents elsewhere.
-        spelled = cells.per_value(
+        # NumPy formats floats as Python and pandas do. Arrow switches to exponents at other sizes.
+        formatted = cells.map_distinct(
             pa.array(values, mask=~other),
             lambda distinct: pa.array(distinct.to_numpy().astype(str), pa.string()),
         )
-        return pc.coalesce(text, spelled)
+        return pc.coalesce(text, formatted)
     return text
 
 
 def join_lists(lists: pa.Array) -> pa.StringArray:
+    """Join each list's items with "|", as a text file would hold them."""
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
     bounds = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
     try:
@@ -119,7 +127,7 @@ def join_lists(lists: pa.Array) -> pa.StringArray:
     return pc.binary_join(pa.ListArray.from_arrays(bounds, items), LIST_SEPARATOR)
 
 
-def _within_limit(text: pa.StringArray) -> pa.StringArray:
+def _check_cell_sizes(text: pa.StringArray) -> None:
     if (sizes := np.diff(cells.offsets(text))).max(initial=0) > MAX_CELL_BYTES:
         row = int(np.argmax(sizes > MAX_CELL_BYTES))
         raise BadCell(
@@ -127,21 +135,21 @@ def _within_limit(text: pa.StringArray) -> pa.StringArray:
             f"the cell has {sizes[row]:,} bytes, and the limit is {MAX_CELL_BYTES:,}.\n"
             "Shorten it, or leave the column out with --ignore.",
         )
-    return text
 
 
-def _canonical(text: pa.StringArray) -> pa.StringArray:
+def _canonicalize(text: pa.StringArray) -> pa.StringArray:
+    """Apply the module's three rules, skipping any that a search of the raw bytes rules out."""
     content = cells.content(text)
 
-    def holds(piece: bytes) -> bool:
+    def contains(piece: bytes) -> bool:
         return piece[:1] in content and piece in content  # One byte is far quicker to rule out.
 
-    if holds(b" "):
+    if contains(b" "):
         text = pc.ascii_trim(text, " ")
-    if holds(b".0"):
-        text = cells.per_value(
+    if contains(b".0"):
+        text = cells.map_distinct(
             text, lambda values: pc.replace_substring_regex(values, f"^{ZERO_FRACTION}$", r"\1")
         )
-    if any(holds(word.encode()) for word in BOOLEANS):
+    if any(contains(word.encode()) for word in BOOLEANS):
         text = pc.if_else(pc.is_in(text, pa.array(BOOLEANS)), pc.ascii_lower(text), text)
     return cells.empty_to_null(text)

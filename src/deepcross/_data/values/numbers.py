@@ -1,4 +1,4 @@
-"""Cells to doubles."""
+"""Convert cells to float64, allowing for decimal commas and thousands separators."""
 
 import re
 from collections.abc import Sequence
@@ -9,38 +9,45 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from deepcross._data.values import cells
-from deepcross._data.values.categories import to_text, widen
+from deepcross._data.values.categories import to_float64, to_text
 from deepcross._data.values.cells import BadCell, quote
+
+
+def _thousands(separator: str) -> str:
+    """A pattern for an integer whose digits are grouped in threes, such as "1,234,567"."""
+    return rf"[1-9]\d{{0,2}}(?:{separator}\d{{3}})+"
+
 
 # These words and patterns are all for lower-case text.
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", r"\n", "?", "-")
 
-_SPACE = "[ '’\u00a0\u202f]"
+_SPACE = "[ '’\u00a0\u202f]"  # Spaces and apostrophes, which can only separate thousands.
 _EXPONENT = r"(?:e[-+]?\d+)?"
-_GROUPED = r"[1-9]\d{{0,2}}(?:{}\d{{3}})+".format
-_WITH_POINT = (
+_DECIMAL_POINT_NUMBER = (
     rf"[-+−]?(?:(?:\d+\.?\d*|\.\d+){_EXPONENT}|inf|infinity"
-    rf"|(?:{_GROUPED(',')}|{_GROUPED(_SPACE)})(?:\.\d+)?)"
+    rf"|(?:{_thousands(',')}|{_thousands(_SPACE)})(?:\.\d+)?)"
 )
-# A bare "1.234" is not in this style: a batch of such cells alone would be read with a point.
-_WITH_COMMA = (
+# "1.234" must not match here as 1234, since a batch of only such cells would read it as 1.234.
+_DECIMAL_COMMA_NUMBER = (
     rf"[-+−]?(?:\d+(?:,\d+)?{_EXPONENT}|inf|infinity"
-    rf"|{_GROUPED('[.]')},\d+|{_GROUPED(_SPACE)}(?:,\d+)?)"
+    rf"|{_thousands('[.]')},\d+|{_thousands(_SPACE)}(?:,\d+)?)"
 )
-NUMBER = f"(?:{_WITH_POINT}|{_WITH_COMMA})"
+NUMBER = f"(?:{_DECIMAL_POINT_NUMBER}|{_DECIMAL_COMMA_NUMBER})"
 
-_WRITE_PLAINLY = "Write all numbers with a decimal point and no thousands separator."
+_FORMAT_ADVICE = "Write all numbers with a decimal point and no thousands separator."
 
 
 def to_numbers(array: pa.Array, *, decimal_commas: bool = False) -> NDArray[np.float64]:
-    """A column as doubles, with NaN for missing. ``decimal_commas``: its file has some.
+    """Convert a column to float64, with NaN for missing.
+
+    ``decimal_commas`` says that some column of the same file has decimal commas.
 
     >>> to_numbers(pa.array(["1,5", " 2", "NA", "", "-inf"])).tolist()
     [1.5, 2.0, nan, nan, -inf]
     """
     array = cells.unwrap(array)
     if pa.types.is_floating(array.type):
-        doubles = widen(array)
+        doubles = to_float64(array)
     elif pa.types.is_integer(array.type) or pa.types.is_boolean(array.type):
         doubles = array.cast(pa.float64(), safe=False)
     else:
@@ -50,7 +57,7 @@ def to_numbers(array: pa.Array, *, decimal_commas: bool = False) -> NDArray[np.f
         try:
             doubles = text.cast(pa.float64())
         except pa.ArrowInvalid:
-            doubles = cells.per_value(text, _parse)
+            doubles = cells.map_distinct(text, _parse)
     numbers: NDArray[np.float64] = doubles.to_numpy(zero_copy_only=False, writable=True)
     return numbers
 
@@ -59,61 +66,65 @@ def is_number(cell: str) -> bool:
     return re.fullmatch(NUMBER, cell.casefold(), re.ASCII) is not None
 
 
-def shows_decimal_commas(column: Sequence[str]) -> bool:
+def has_decimal_commas(column: Sequence[str]) -> bool:
     """Whether these cells are numbers that can only be read with a decimal comma."""
-    commas = [cell for cell in column if "," in cell]
-    return all(re.fullmatch(_WITH_COMMA, cell) for cell in commas) and not all(
-        re.fullmatch(_WITH_POINT, cell) for cell in commas
-    )
+    with_comma = [cell for cell in column if "," in cell]
+    if not all(re.fullmatch(_DECIMAL_COMMA_NUMBER, cell) for cell in with_comma):
+        return False
+    return not all(re.fullmatch(_DECIMAL_POINT_NUMBER, cell) for cell in with_comma)
 
 
 def normalize(text: pa.StringArray) -> pa.StringArray:
-    """Text in trimmed lower case, with null for the words that mean a missing number."""
+    """Trim and lower-case the text, and replace the words for a missing number with null."""
     text = pc.utf8_lower(pc.utf8_trim_whitespace(text))
     return pc.if_else(pc.is_in(text, pa.array(MISSING_WORDS)), None, text)
 
 
 def _refuse_thousands_points(text: pa.StringArray) -> None:
-    """Beside a column of "2,5", one of "1.200" and "25.000" probably holds thousands."""
+    """Raise if every point in the column could be a thousands separator.
+
+    In a file with decimal commas, "1.200" and "25.000" probably mean 1200 and 25000.
+    """
     if b"." not in cells.content(text):
         return
-    grouped = pc.match_substring_regex(text, rf"^\s*[-+]?{_GROUPED('[.]')}\s*$")
+    grouped = pc.match_substring_regex(text, rf"^\s*[-+]?{_thousands('[.]')}\s*$")
     if grouped.true_count == pc.match_substring(text, ".").true_count:
-        row = cells.first(grouped)
+        row = cells.first_true(grouped)
         raise BadCell(
             row,
             f"the file has decimal commas, so the point in {quote(text[row])} may be a thousands "
-            f"separator.\n{_WRITE_PLAINLY}",
+            f"separator.\n{_FORMAT_ADVICE}",
         )
 
 
 def _parse(values: pa.StringArray) -> pa.DoubleArray:
-    """Numbers as people write them, provided that the column has just one reading."""
+    """Parse the formats that Arrow's cast refuses. Raise if they are mixed or ambiguous."""
     text = normalize(values)
     for word, digit in (("true", "1"), ("false", "0")):
         text = pc.if_else(pc.equal(text, word), digit, text)
-    not_point = pc.invert(pc.match_substring_regex(text, f"^{_WITH_POINT}$"))
-    not_comma = pc.invert(pc.match_substring_regex(text, f"^{_WITH_COMMA}$"))
-    if (row := cells.first(pc.and_(not_point, not_comma))) >= 0:
+    not_point = pc.invert(pc.match_substring_regex(text, f"^{_DECIMAL_POINT_NUMBER}$"))
+    not_comma = pc.invert(pc.match_substring_regex(text, f"^{_DECIMAL_COMMA_NUMBER}$"))
+    if (row := cells.first_true(pc.and_(not_point, not_comma))) >= 0:
         raise BadCell(
             row,
             f"{quote(values[row])} is not a number.\n"
             "Correct or empty the cell, or read the column as categories with --categorical.",
         )
-    comma_row, point_row = cells.first(not_point), cells.first(not_comma)
+    comma_row = cells.first_true(not_point)  # A value that needs a decimal comma, or -1.
+    point_row = cells.first_true(not_comma)  # A value that needs a decimal point, or -1.
     if comma_row >= 0 and point_row >= 0:
         raise BadCell(
             comma_row,
             f"{quote(values[comma_row])} has a decimal comma, and {quote(values[point_row])} "
-            f"does not.\n{_WRITE_PLAINLY}",
+            f"does not.\n{_FORMAT_ADVICE}",
         )
     if comma_row >= 0:
         text = pc.replace_substring(pc.replace_substring(text, ".", ""), ",", ".")
-    elif point_row < 0 and (row := cells.first(pc.match_substring(text, ","))) >= 0:
+    elif point_row < 0 and (row := cells.first_true(pc.match_substring(text, ","))) >= 0:
         raise BadCell(
             row,
             f"the comma in {quote(values[row])} may be a decimal comma or a thousands separator.\n"
-            f"{_WRITE_PLAINLY}",
+            f"{_FORMAT_ADVICE}",
         )
     text = pc.replace_substring_regex(pc.replace_substring(text, "−", "-"), rf",|^\+|{_SPACE}", "")
     return text.cast(pa.float64())

@@ -1,4 +1,4 @@
-"""Python values of mixed types to an Arrow array of text."""
+"""Convert Python values of mixed types to an Arrow array of text."""
 
 import json
 import math
@@ -12,7 +12,7 @@ _LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
 def from_objects(values: Sequence[object] | np.ndarray[Any, Any]) -> pa.Array:
-    """Each value as a file would spell it. If any value is a list, all become lists.
+    """Convert each value to the text that a file would hold. If any is a list, all become lists.
 
     Arrow's own inference would refuse the mixture, or turn its integers into floats.
 
@@ -29,19 +29,22 @@ def from_objects(values: Sequence[object] | np.ndarray[Any, Any]) -> pa.Array:
 
 
 def _items(value: object) -> list[str | None]:
-    if isinstance(value, set | frozenset):  # Its order changes from one process to the next.
+    if isinstance(value, set | frozenset):  # Sorted, since a set's order varies between processes.
         return sorted(map(_text, value), key=str)
-    return [_text(item) for item in (value if isinstance(value, _LISTS) else [value])]
+    if isinstance(value, _LISTS):
+        return [_text(item) for item in value]
+    return [_text(value)]
 
 
 def _text(value: object) -> str | None:
+    # pandas' missing values are matched by name, to avoid importing pandas.
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return None
     if isinstance(value, float | np.floating):
-        number = float(str(value))  # By way of its digits, so that a float32 0.1 stays 0.1.
+        number = float(str(value))  # Through text, so that a float32 0.1 stays 0.1.
         return None if math.isnan(number) else str(number)
     if isinstance(value, dict):
         return json.dumps(value, default=str, skipkeys=True)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    return str(value).encode(errors="backslashreplace").decode()  # Half an emoji is not UTF-8.
+    return str(value).encode(errors="backslashreplace").decode()  # Escape lone surrogates.
