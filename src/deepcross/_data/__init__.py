@@ -1,4 +1,4 @@
-"""Files and frames to batches of canonical values, and the role of each column."""
+"""Read files and data frames as batches of canonical values, and infer each column's role."""
 
 from deepcross._data.batch import Batch
 from deepcross._data.log import Log, open_log

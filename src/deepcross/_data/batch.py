@@ -1,4 +1,4 @@
-"""Consecutive rows of a log, and the forms in which a column can be had."""
+"""A batch of a log's rows, whose columns are converted to each type on request."""
 
 import contextlib
 import logging
@@ -19,30 +19,31 @@ from deepcross._data.values.times import DAY, Times, to_times
 from deepcross._errors import DeepcrossError
 
 
-class Memory:
-    """What the batches of one log share: the label values so far, and the notes already given."""
+class LogState:
+    """State shared by a log's batches: the label values seen, and the messages already logged."""
 
     def __init__(self) -> None:
         self._label_values: dict[Label, LabelValues] = {}
-        self._topics: set[str] = set()
+        self._reported: set[str] = set()
 
     def label_values(self, label: Label) -> LabelValues:
         return self._label_values.setdefault(label, LabelValues(label))
 
-    def is_new(self, topic: str) -> bool:
-        new = topic not in self._topics
-        self._topics.add(topic)
-        return new
+    def is_first_report(self, topic: str) -> bool:
+        """Return True only on the first call with this topic, so that a message is logged once."""
+        is_first = topic not in self._reported
+        self._reported.add(topic)
+        return is_first
 
 
 class Batch:
     """Consecutive rows of one file or frame. Several threads may convert its columns at once."""
 
-    def __init__(self, source: str, columns: Sequence[str], chunk: Chunk, memory: Memory) -> None:
+    def __init__(self, source: str, columns: Sequence[str], chunk: Chunk, state: LogState) -> None:
         self._source = source
         self._arrays = dict(zip(columns, chunk.arrays, strict=True))
         self._chunk = chunk
-        self._memory = memory
+        self._state = state
         self._times: dict[str, Times] = {}
 
     def __len__(self) -> int:
@@ -57,57 +58,61 @@ class Batch:
     def categories(self, name: str) -> pa.StringArray:
         """The column as canonical text, with null for missing."""
         self._warn_of_rounded_ids(name)
-        with self._reading(name) as array:
+        with self._locating_errors(name) as array:
             return to_categories(array)
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """The column as doubles, with NaN for missing."""
-        with self._reading(name) as array:
+        with self._locating_errors(name) as array:
             return to_numbers(array, decimal_commas=self._chunk.decimal_commas)
 
     def lists(self, name: str) -> pa.ListArray:
         """The column as lists of canonical text, with an empty list for missing."""
-        with self._reading(name) as array:
+        with self._locating_errors(name) as array:
             return to_lists(array)
 
     def times(self, name: str, form: str) -> Times:
-        with self._reading(name) as array:
-            if name not in self._times:  # The hour, the weekday and the order all ask.
+        """The column parsed as times that are written in `form`."""
+        with self._locating_errors(name) as array:
+            if name not in self._times:  # Parse once for the hour, the weekday and the row order.
                 self._times[name] = to_times(array, form)
             return self._times[name]
 
     def instants(self, name: str, form: str) -> NDArray[np.float64]:
-        """Each row's time in days, which no row may lack."""
+        """Each row's time in days since 1970. A missing time is an error."""
         days = self.times(name, form).instant / DAY
         self._require(name, ~np.isnan(days), "the time is empty.\nGive the row one, or delete it.")
         return np.asarray(days)
 
     def weights(self, name: str) -> NDArray[np.float64]:
+        """The column as sample weights. A missing or out-of-range weight is an error."""
         weights = self.numbers(name)
-        fault = f"a weight must be a number from 0 to {MAX_WEIGHT:g}.\nCorrect the cell."
-        self._require(name, (weights >= 0) & (weights <= MAX_WEIGHT), fault)
+        message = f"a weight must be a number from 0 to {MAX_WEIGHT:g}.\nCorrect the cell."
+        self._require(name, (weights >= 0) & (weights <= MAX_WEIGHT), message)
         return weights
 
     def labels(self, label: Label) -> NDArray[np.float32]:
-        """1 for a click and 0 for any other row."""
-        with self._reading(label.name) as array:
-            return to_labels(array, self._memory.label_values(label))
+        """The label column, as 1 for a click and 0 for any other row."""
+        with self._locating_errors(label.name) as array:
+            return to_labels(array, self._state.label_values(label))
 
     @contextlib.contextmanager
-    def _reading(self, name: str) -> Iterator[pa.Array]:
+    def _locating_errors(self, name: str) -> Iterator[pa.Array]:
+        """Yield the raw column, and turn a `BadCell` into an error that names its place."""
         try:
             yield self.raw(name)
         except BadCell as error:
             place = f'{self._source}, {self._chunk.locate(error.row)}, column "{name}"'
             raise DeepcrossError(f"{place}: {error}") from None
 
-    def _require(self, name: str, is_valid: NDArray[np.bool_], fault: str) -> None:
-        with self._reading(name):
+    def _require(self, name: str, is_valid: NDArray[np.bool_], message: str) -> None:
+        """Raise `message` for the first row that is not valid."""
+        with self._locating_errors(name):
             if not is_valid.all():
-                raise BadCell(int(is_valid.argmin()), fault)
+                raise BadCell(int(is_valid.argmin()), message)
 
     def _warn_of_rounded_ids(self, name: str) -> None:
-        if may_be_rounded(self.raw(name)) and self._memory.is_new(f"rounded ids in {name}"):
+        if may_be_rounded(self.raw(name)) and self._state.is_first_report(f"rounded ids in {name}"):
             logging.getLogger("deepcross").warning(
                 '%s, column "%s": these ids are stored as floats, which are too short to hold '
                 "them exactly. Load the column as text or as integers.",

@@ -1,7 +1,7 @@
-"""The sizes that keep a log's memory bounded."""
+"""Batch sizes and input limits, which bound the memory needed to read a log."""
 
 BATCH_ROWS = 65_536
-BATCH_BYTES = 32 << 20  # Batches of wide rows stop here instead.
+BATCH_BYTES = 32 << 20  # A batch of wide rows ends at this size, before it has BATCH_ROWS.
 
 MAX_COLUMNS = 2_000
 MAX_ROW_BYTES = 1 << 20
@@ -11,7 +11,7 @@ MAX_WEIGHT = 1e15
 
 
 def batch_rows(columns: int) -> int:
-    """How many rows of that many typed columns make a batch.
+    """The number of rows in a batch with this many columns, assuming 8 bytes per cell.
 
     >>> batch_rows(40), batch_rows(1024)
     (65536, 4096)

@@ -9,16 +9,17 @@ from deepcross._errors import DeepcrossError
 
 
 def numbered(count: int) -> list[str]:
-    """The names of columns that have no header."""
+    """The default names for columns without a header: c0, c1 and so on."""
     return [f"c{position}" for position in range(count)]
 
 
 def is_numbered(name: str) -> bool:
+    """Whether this is one of the default names that `numbered` makes."""
     return re.fullmatch(r"c\d+", name) is not None
 
 
 def tidy(names: Iterable[object]) -> list[str]:
-    """Names as trimmed text, with a name for each column that lacks one.
+    """Convert names to trimmed text, and name each unnamed column after its position.
 
     >>> tidy(["", " ad ", 7])
     ['unnamed_0', 'ad', '7']
@@ -41,26 +42,28 @@ def check(names: Sequence[str], source: str) -> None:
 
 
 def fold(name: str) -> str:
-    """A name without the differences that people do not mean: case, and spaces for underscores."""
-    if is_numbered(name):  # The second column of a headerless file is not someone's "C1".
+    """Normalise a name for comparison: ignore case, and treat spaces as underscores."""
+    if is_numbered(name):  # The default name "c1" must not match a real column named "C1".
         return f"#{name}"
     return re.sub(r"[\s_]+", "_", name.strip().casefold())
 
 
 def match(wanted: Iterable[str], present: Iterable[str]) -> dict[str, str]:
-    """Pair each wanted name with its equal, or else with its only other spelling.
+    """Map each wanted name to a present one: an exact match, or else the only match after `fold`.
+
+    A name with no match is left out, and no present name is used twice.
 
     >>> match(["ad", "user_id", "site"], ["User ID", "ad"])
     {'ad': 'ad', 'user_id': 'User ID'}
     """
-    free = set(present)
+    unused = set(present)
     names = list(dict.fromkeys(wanted))
-    pairs = {name: name for name in names if name in free}
-    unpaired = [name for name in names if name not in free]
-    free -= pairs.keys()
+    pairs = {name: name for name in names if name in unused}
+    unpaired = [name for name in names if name not in unused]
+    unused -= pairs.keys()
     for name in unpaired:
-        spellings = [other for other in free if fold(other) == fold(name)]
+        spellings = [other for other in unused if fold(other) == fold(name)]
         if len(spellings) == 1:
             pairs[name] = spellings[0]
-            free.remove(spellings[0])
+            unused.remove(spellings[0])
     return pairs

@@ -25,8 +25,8 @@ from deepcross._errors import DeepcrossError
 class DelimitedFile:
     """A delimited text file.
 
-    Arrow parses it a block at a time. A block that Arrow refuses goes to Python's slower reader,
-    which knows line numbers, and which either reads it or says what is wrong.
+    Arrow parses it a block at a time. A block that Arrow refuses or might misread goes to Python's
+    slower `csv` module, which tracks line numbers, and either reads it or says what is wrong.
     """
 
     def __init__(self, text: TextFile, dialect: Dialect, expected: Sequence[str]) -> None:
@@ -36,14 +36,19 @@ class DelimitedFile:
         self.columns = layout.columns
         lines = text.head.encode().splitlines()
         self._header_line = lines[layout.header.line - 1] if layout.header and lines else None
-        self.is_empty = not (text.has_more or any(map(bytes.strip, lines[layout.first_line - 1 :])))
-        if not self.is_empty and (None in (dialect.delimiter, dialect.header) or layout.has_title):
+        head_has_rows = any(line.strip() for line in lines[layout.first_line - 1 :])
+        self.is_empty = not (head_has_rows or text.is_longer_than_head)
+        was_detected = dialect.delimiter is None or dialect.header is None or layout.has_title
+        if was_detected and not self.is_empty:
             logging.getLogger("deepcross").info("%s: %s", self.name, layout)
 
-    def fit_positions(self, columns: list[str], label: str) -> None:
-        """Hold a file with no header to the columns of another, of which it may lack the label."""
-        are_positions = columns == names.numbered(len(columns))
-        if self._layout.header or not are_positions or len(self.columns) == len(columns):
+    def align_columns(self, columns: list[str], label: str) -> None:
+        """Align a headerless file with the `columns` of a headerless training log.
+
+        A file with one column fewer is taken to lack the label. Any other difference is an error.
+        """
+        are_numbered = columns == names.numbered(len(columns))
+        if self._layout.header or not are_numbered or len(self.columns) == len(columns):
             return
         if len(self.columns) != len(columns) - 1:
             raise DeepcrossError(
@@ -53,7 +58,8 @@ class DelimitedFile:
         self.columns = [name for name in columns if name != label]
         logging.getLogger("deepcross").info(
             "%s has one column less than the training log: taking it to lack the label, %s",
-            *(self.name, label),
+            self.name,
+            label,
         )
 
     def read(self, columns: Sequence[str]) -> Iterator[Chunk]:
@@ -65,15 +71,15 @@ class DelimitedFile:
                 yield chunk
 
     def _blocks(self) -> Iterator[Block]:
-        """Blocks of whole rows, from below the header. No block ends inside quotes."""
-        rest = Block(b"", 1)
+        """Yield blocks of whole rows, starting below the header. No block ends inside quotes."""
+        rest = Block(b"", 1)  # Text with an open quote, carried over to the next block.
         for block in self._text.blocks():
             if (skip := self._layout.first_line - block.line) > 0:
                 block = Block(_drop_lines(block.data, skip), self._layout.first_line)
             if rest.data:
                 block = Block(rest.data + block.data, rest.line)
             rest = Block(b"", block.line)
-            if b'"' in block.data and (tail := _unclosed(block.data, self._layout.delimiter)):
+            if b'"' in block.data and (tail := _unclosed_tail(block.data, self._layout.delimiter)):
                 block = Block(block.data[: -len(tail)], block.line)
                 rest = Block(tail, block.line + self._text.count_lines(block.data))
             if block.data:
@@ -87,22 +93,27 @@ class DelimitedFile:
             )
 
     def _parse(self, block: Block, columns: Sequence[str]) -> Chunk:
-        wanted = list(columns) or self.columns[:1]
-        arrays = self._parse_quickly(block.data, wanted)
+        wanted = list(columns) or self.columns[:1]  # One column is needed to count the rows.
+        arrays = self._parse_with_arrow(block.data, wanted)
         empty_rows = []
         if arrays is None:
             rows = list(self._records(block))
             positions = [self.columns.index(name) for name in wanted]
-            arrays = [pa.array([row.cells[at] for row in rows], pa.string()) for at in positions]
+            arrays = []
+            for position in positions:
+                arrays.append(pa.array([row.cells[position] for row in rows], pa.string()))
             if len(self.columns) > 1:
-                empty_rows = [at for at, row in enumerate(rows) if not any(row.cells)]
-        locate = functools.partial(self._locate, block)
+                empty_rows = [index for index, row in enumerate(rows) if not any(row.cells)]
         return Chunk(
-            len(arrays[0]), arrays[: len(columns)], locate, empty_rows, self._layout.decimal_commas
+            rows=len(arrays[0]),
+            arrays=arrays if columns else [],
+            locate=functools.partial(self._locate, block),
+            empty_rows=empty_rows,
+            decimal_commas=self._layout.decimal_commas,
         )
 
-    def _parse_quickly(self, data: bytes, columns: list[str]) -> list[pa.StringArray] | None:
-        """Arrow's reading of a block, or None if the block needs a closer look."""
+    def _parse_with_arrow(self, data: bytes, columns: list[str]) -> list[pa.StringArray] | None:
+        """Parse a block with Arrow. Return None if it needs the slower `csv` reader."""
         quoted = b'"' in data
         if quoted and f'{self._layout.delimiter} "'.encode() in data:
             return None  # Arrow takes a quote after a space as part of the value.
@@ -127,25 +138,29 @@ class DelimitedFile:
         return None if self._may_hold_empty_rows(data, arrays) else arrays
 
     def _may_repeat_header(self, data: bytes, name: str, array: pa.StringArray) -> bool:
+        """Whether the block may hold a copy of the header, as concatenated files do."""
         if self._layout.header is None or self._header_line is None:
             return False
         cell = self._layout.header.cells[self.columns.index(name)]
         return pc.index(array, cell).as_py() >= 0 and self._header_line in data
 
     def _may_hold_empty_rows(self, data: bytes, arrays: list[pa.StringArray]) -> bool:
+        """Whether the block may hold a row of only delimiters. `arrays` are its parsed columns."""
         empty = np.full(len(arrays[0]), len(self.columns) > 1)
         for array in arrays:
             if not empty.any():
                 return False
             empty &= np.diff(cells.offsets(array)) == 0
-        bare = self._layout.delimiter.encode() * (len(self.columns) - 1)
-        return bool(empty.any()) and bare in data.replace(b'"', b"").splitlines()
+        empty_line = self._layout.delimiter.encode() * (len(self.columns) - 1)
+        return bool(empty.any()) and empty_line in data.replace(b'"', b"").splitlines()
 
     def _records(self, block: Block) -> Iterator[Record]:
-        """The rows of a block, each checked against the header."""
-        width, line = len(self.columns), block.line
+        """Parse a block with the `csv` module, raising on a ragged row or a repeated header."""
+        width = len(self.columns)
+        line = block.line
         header = self._layout.header.cells if self._layout.header and width > 1 else None
-        text = re.sub("(?m)^\ufeff", "", self._text.decode(block))  # Joined files keep their BOMs.
+        # Concatenated files each keep their byte-order mark.
+        text = re.sub("(?m)^\ufeff", "", self._text.decode(block))
         try:
             for record in records(text, self._layout.delimiter, block.line):
                 line = record.last_line + 1
@@ -157,7 +172,7 @@ class DelimitedFile:
                 if len(record.cells) == width:
                     yield record
                 elif not record.is_blank:
-                    raise self._ragged(record)
+                    raise self._ragged_row_error(record)
                 elif width == 1:  # With one column, a blank line is a missing value.
                     yield record._replace(cells=[""])
         except csv.Error:
@@ -166,21 +181,24 @@ class DelimitedFile:
                 f"{MAX_CELL_BYTES:,} bytes.\nShorten it, or remove its column."
             ) from None
 
-    def _ragged(self, record: Record) -> DeepcrossError:
-        model = self._layout.header.line if self._layout.header else self._layout.first_line
+    def _ragged_row_error(self, record: Record) -> DeepcrossError:
+        """Build the error for a row with the wrong number of cells."""
+        top_line = self._layout.header.line if self._layout.header else self._layout.first_line
         shown = self._layout.delimiter.join(record.cells)
         return DeepcrossError(
-            f"{self.name}, line {record.line}: line {model} has {len(self.columns)} cells, and "
-            f"this has {len(record.cells)}: {shown[:80]!r}.\n"
+            f"{self.name}, line {record.line}: line {top_line} has {len(self.columns)} cells, "
+            f"and this has {len(record.cells)}: {shown[:80]!r}.\n"
             f"Fix or delete the row, and quote any cell that holds {self._layout.delimiter!r}. "
             "If that is not the delimiter, give --delimiter."
         )
 
     def _locate(self, block: Block, row: int) -> str:
+        """Find a row's line number by parsing its block again, since Arrow does not track lines."""
         try:
-            return f"line {next(itertools.islice(self._records(block), row, None)).line}"
-        except DeepcrossError:  # A fault that Arrow passed over, in a column that is not read.
+            record = next(itertools.islice(self._records(block), row, None))
+        except DeepcrossError:  # An error that Arrow did not see, in a column that is not read.
             return f"about line {block.line + row}"
+        return f"line {record.line}"
 
 
 def _drop_lines(data: bytes, count: int) -> bytes:
@@ -188,20 +206,20 @@ def _drop_lines(data: bytes, count: int) -> bytes:
     return data[sum(map(len, lines[:count])) :]
 
 
-def _unclosed(data: bytes, delimiter: str) -> bytes:
-    r"""What follows the last row whose quotes all close.
+def _unclosed_tail(data: bytes, delimiter: str) -> bytes:
+    r"""Return the data from the first row with an unclosed quote onwards, or b"" if there is none.
 
-    Arrow would let a stray quote swallow the rows after it in silence.
+    Arrow would silently let a stray quote swallow the rows after it.
 
-    >>> _unclosed(b'1,"a\nb"\n2,5" screen\n3,"c\n4,d\n', ",")
+    >>> _unclosed_tail(b'1,"a\nb"\n2,5" screen\n3,"c\n4,d\n', ",")
     b'3,"c\n4,d\n'
     """
-    comma = rf"\x{ord(delimiter):02x}"
+    separator = rf"\x{ord(delimiter):02x}"
     pad = "" if delimiter == " " else " *"
-    rest = rf"[^{comma}\r\n]*"
+    rest = rf"[^{separator}\r\n]*"
     quoted = rf'"(?:[^"]|"")*"{pad}'
-    partly_quoted = rf'"(?:[^"\r\n]|"")*"[^"{comma}\r\n]{rest}'  # As in: "Weird Al" Yankovic
-    cell = rf'{pad}(?:{quoted}|{partly_quoted}|[^" {comma}\r\n]{rest}|)'
-    rows = rf"\A(?:{cell}(?:{comma}{cell})*[\r\n])*"
+    partly_quoted = rf'"(?:[^"\r\n]|"")*"[^"{separator}\r\n]{rest}'  # As in: "Weird Al" Yankovic
+    cell = rf'{pad}(?:{quoted}|{partly_quoted}|[^" {separator}\r\n]{rest}|)'
+    rows = rf"\A(?:{cell}(?:{separator}{cell})*[\r\n])*"
     tail: bytes = pc.replace_substring_regex(pa.scalar(data, pa.binary()), rows, "").as_py()
     return tail

@@ -1,4 +1,4 @@
-"""How a delimited file is written, and how to tell from its first lines."""
+"""Detect a delimited file's delimiter, header and title rows from its first lines."""
 
 import csv
 import io
@@ -12,7 +12,7 @@ from deepcross._data import names
 from deepcross._data.values.numbers import MISSING_WORDS, has_decimal_commas, is_number
 from deepcross._errors import DeepcrossError
 
-# Rarest inside a cell first, since that settles a tie: "1,5;2,5" has semicolons.
+# The first wins a tie, so those least likely inside a cell come first: "1,5;2,5" splits at ";".
 DELIMITERS = {
     "\t": "tab",
     "\x01": "Ctrl-A",
@@ -27,7 +27,7 @@ _MAX_TITLE_ROWS = 20
 
 @dataclass(frozen=True)
 class Dialect:
-    r"""What the user says about text files. ``None`` is found from each file's first lines.
+    r"""The user's options for text files. One left as ``None`` is detected for each file.
 
     A delimiter may be given by name, since a tab is hard to type.
 
@@ -41,8 +41,8 @@ class Dialect:
 
     def __post_init__(self) -> None:
         if self.delimiter is not None:
-            spelled = {name: character for character, name in DELIMITERS.items()} | {r"\t": "\t"}
-            delimiter = spelled.get(self.delimiter, self.delimiter)
+            by_name = {name: character for character, name in DELIMITERS.items()} | {r"\t": "\t"}
+            delimiter = by_name.get(self.delimiter, self.delimiter)
             if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
                 raise DeepcrossError(
                     f"a delimiter is one ASCII character, and this is {self.delimiter!r}.\n"
@@ -67,6 +67,7 @@ class Record(NamedTuple):
 
     @property
     def filled(self) -> int:
+        """The number of cells that are not blank."""
         return sum(bool(cell.strip()) for cell in self.cells)
 
     @property
@@ -75,14 +76,14 @@ class Record(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
-    """One file's dialect, with nothing left to find. Its rows start at ``first_line``."""
+class FileLayout:
+    """One file's dialect and columns, after detection. Its data starts at ``first_line``."""
 
     delimiter: str
     columns: list[str]
     header: Record | None
     first_line: int
-    has_title: bool
+    has_title: bool  # Whether there are rows above the header, which are skipped.
     decimal_commas: bool
 
     def __str__(self) -> str:
@@ -98,7 +99,7 @@ class Layout:
 
 
 def records(text: str, delimiter: str, first_line: int = 1) -> Iterator[Record]:
-    """The rows of some text. This is the slow reader, for first lines and for odd blocks."""
+    """Parse text with the `csv` module. It is slow, so it is for detection and irregular blocks."""
     lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
     line = first_line
@@ -107,8 +108,8 @@ def records(text: str, delimiter: str, first_line: int = 1) -> Iterator[Record]:
         line = first_line + reader.line_num
 
 
-def find_layout(head: str, dialect: Dialect, expected: Sequence[str]) -> Layout:
-    r"""Fill in what the dialect leaves open, from the first lines of a file.
+def find_layout(head: str, dialect: Dialect, expected: Sequence[str]) -> FileLayout:
+    r"""Detect whatever `dialect` leaves unset from `head`, the first lines of a file.
 
     >>> print(find_layout("Sales\ny;price\n1;2,5\n0;3,5\n", Dialect(), ["y"]))
     semicolon-separated, header on line 2, the title above it is skipped
@@ -119,12 +120,15 @@ def find_layout(head: str, dialect: Dialect, expected: Sequence[str]) -> Layout:
     first = rows[start]
     has_header = dialect.header
     if has_header is None:
-        verdict = _is_header(rows[start:], expected)
-        wants_numbered = bool(expected) and all(map(names.is_numbered, expected))
-        has_header = not wants_numbered if verdict is None else verdict
-    body = _like_first(rows[start:])[has_header:]
-    return Layout(
-        delimiter,
+        has_header = _is_header(rows[start:], expected)
+    if has_header is None:  # With no evidence, assume a header unless the caller expects c0, c1...
+        expects_numbered = bool(expected) and all(map(names.is_numbered, expected))
+        has_header = not expects_numbered
+    body = _same_width_cells(rows[start:])
+    if has_header:
+        body = body[1:]
+    return FileLayout(
+        delimiter=delimiter,
         columns=names.tidy(first.cells) if has_header else names.numbered(len(first.cells)),
         header=first if has_header else None,
         first_line=first.last_line + 1 if has_header else first.line,
@@ -133,66 +137,81 @@ def find_layout(head: str, dialect: Dialect, expected: Sequence[str]) -> Layout:
     )
 
 
-def _like_first(rows: list[Record]) -> list[list[str]]:
+def _same_width_cells(rows: list[Record]) -> list[list[str]]:
     """The trimmed cells of the rows that are as wide as the first."""
     width = len(rows[0].cells)
     return [[cell.strip() for cell in row.cells] for row in rows if len(row.cells) == width]
 
 
 def _usual_width(rows: list[Record]) -> tuple[int, int]:
-    """The most common number of cells, and how many rows have it."""
+    """The most common number of cells, and how many rows have it. The wider wins a tie."""
     widths = Counter(len(row.cells) for row in rows)
-    return max(widths.items(), key=lambda item: item[::-1])
+    count, width = max((count, width) for width, count in widths.items())
+    return width, count
 
 
 def _first_rows(head: str, delimiter: str) -> list[Record]:
+    """The first rows that are not blank, or one empty row if there are none."""
     rows: list[Record] = []
     try:
         filled = (row for row in records(head, delimiter) if not row.is_blank)
         rows.extend(itertools.islice(filled, _SNIFFED_ROWS))
     except csv.Error:
-        pass  # A runaway cell. The rows before it will do, and reading reports it by line.
+        pass  # An overlong cell. The rows before it are enough, and reading reports it by line.
     return rows or [Record(1, 1, [""])]
 
 
+class _DelimiterScore(NamedTuple):
+    """The evidence for a delimiter. Scores compare field by field, and the higher wins."""
+
+    names_found: int = 0  # The most expected names in any one of the top rows.
+    consistency: float = 0  # The share of rows that have the usual width.
+    first_row_fits: bool = False  # Whether the first row has the usual width.
+
+
+def _score_delimiter(head: str, delimiter: str, expected: Sequence[str]) -> _DelimiterScore:
+    rows = _first_rows(head, delimiter)
+    width, count = _usual_width(rows)
+    top = [row for row in rows[:_MAX_TITLE_ROWS] if len(row.cells) == width or len(row.cells) > 1]
+    names_found = max((_count_expected_names(row, expected) for row in top), default=0)
+    first_row_fits = len(rows[0].cells) == width
+    # Bars and spaces are common inside cells, so they need better evidence.
+    doubtful = delimiter in "| " and count < len(rows)
+    if delimiter == " " and not first_row_fits:
+        return _DelimiterScore()
+    if width == 1 or (doubtful and not names_found):
+        return _DelimiterScore(names_found)
+    consistency = round(count / len(rows), 1)
+    return _DelimiterScore(names_found, consistency, first_row_fits)
+
+
 def _find_delimiter(head: str, expected: Sequence[str]) -> str:
-    """The delimiter that shows the expected names, or else cuts the rows most evenly."""
-
-    def merit(delimiter: str) -> tuple[int, float, bool]:
-        rows = _first_rows(head, delimiter)
-        width, count = _usual_width(rows)
-        top = [row for row in rows[:_MAX_TITLE_ROWS] if len(row.cells) == width or row.cells[1:]]
-        named = max((_count_named(row, expected) for row in top), default=0)
-        cuts_first = len(rows[0].cells) == width
-        # Bars and spaces are common inside cells, so they need better evidence.
-        doubtful = delimiter in "| " and count < len(rows)
-        if delimiter == " " and not cuts_first:
-            return 0, 0, False
-        if width == 1 or (doubtful and not named):
-            return named, 0, False
-        return named, round(count / len(rows), 1), cuts_first
-
-    merits = {delimiter: merit(delimiter) for delimiter in DELIMITERS}
-    best = max(merits, key=merits.__getitem__)
-    return "," if merits[best] == merits[","] and not merits[best][1] else best
+    """The delimiter that reveals the expected names, or else splits the rows most consistently."""
+    scores = {delimiter: _score_delimiter(head, delimiter, expected) for delimiter in DELIMITERS}
+    best = max(scores, key=scores.__getitem__)
+    if scores[best] == scores[","] and not scores[best].consistency:
+        return ","  # Nothing splits the rows, as in a file of one column.
+    return best
 
 
 def _count_title_rows(rows: list[Record], expected: Sequence[str]) -> int:
-    """How many rows stand above the header. Only an unmistakable header has any."""
+    """Count the title rows above the header. Return 0 unless the header is unmistakable."""
     for start, row in enumerate(rows[:_MAX_TITLE_ROWS]):
-        fits = len(row.cells) == _usual_width(rows[start:])[0]
-        titled = all(
+        has_usual_width = len(row.cells) == _usual_width(rows[start:])[0]
+        # A title row is narrower than the header, or has at most half as many filled cells.
+        only_titles_above = all(
             len(above.cells) < len(row.cells) or 2 * above.filled <= row.filled
             for above in rows[:start]
         )
-        named = _count_named(row, expected)
-        sparse = not named and 2 * row.filled <= max(other.filled for other in rows)
-        if fits and titled and not sparse and _is_header(rows[start:], expected):
+        names_found = _count_expected_names(row, expected)
+        is_title = not names_found and 2 * row.filled <= max(other.filled for other in rows)
+        may_be_header = has_usual_width and only_titles_above and not is_title
+        if may_be_header and _is_header(rows[start:], expected):
             return start
     return 0
 
 
-def _count_named(row: Record, expected: Sequence[str]) -> int:
+def _count_expected_names(row: Record, expected: Sequence[str]) -> int:
     """How many expected names the row holds.
 
     "c1" and "0" may well be values, so they count only in a row that is all such names.
@@ -206,18 +225,24 @@ def _count_named(row: Record, expected: Sequence[str]) -> int:
 
 
 def _is_header(rows: list[Record], expected: Sequence[str]) -> bool | None:
-    """Whether the first row names the columns, or None if nothing shows it either way."""
-    if _count_named(rows[0], expected):
+    """Whether the first row is a header, or None if there is no evidence either way.
+
+    An expected name decides it. Otherwise the columns vote: text above numbers looks like a name,
+    and a number, or text that recurs below, looks like a value.
+    """
+    if _count_expected_names(rows[0], expected):
         return True
-    like_name = like_value = 0
-    first, *body = _like_first(rows)
-    body = [cells for cells in body if cells != first]  # Joined files repeat their header.
+    name_votes = value_votes = 0
+    first, *body = _same_width_cells(rows)
+    body = [cells for cells in body if cells != first]  # Concatenated files repeat the header.
     for cell, *others in zip(first, *body, strict=True):
         if cell.casefold() in MISSING_WORDS:
             continue
         below = [value for value in others if value.casefold() not in MISSING_WORDS]
         if is_number(cell) or cell in below:
-            like_value += 1
+            value_votes += 1
         elif below and all(map(is_number, below)):
-            like_name += 1
-    return like_name >= like_value if like_name or like_value else None
+            name_votes += 1
+    if not name_votes and not value_votes:
+        return None
+    return name_votes >= value_votes

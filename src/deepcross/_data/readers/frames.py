@@ -22,8 +22,10 @@ class Frame:
         if isinstance(frame, np.ndarray) and frame.ndim == 2:
             self.name = "the array"
             self.columns = names.numbered(frame.shape[1])
-            self._series = list((np.asarray(frame) if isinstance(frame, np.matrix) else frame).T)
-        elif hasattr(frame, "iloc") and frame.ndim == 2:
+            if isinstance(frame, np.matrix):  # Its columns would stay two-dimensional.
+                frame = np.asarray(frame)
+            self._series = list(frame.T)
+        elif hasattr(frame, "iloc") and frame.ndim == 2:  # pandas
             self.columns = names.tidy(frame.columns)
             self._series = [
                 series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
@@ -42,12 +44,13 @@ class Frame:
         for start in range(0, self._rows, step):
             stop = min(start + step, self._rows)
             arrays = [_to_arrow(series[name][start:stop]) for name in columns]
-            yield Chunk(stop - start, arrays, functools.partial(_locate, start))
+            yield Chunk(rows=stop - start, arrays=arrays, locate=functools.partial(_locate, start))
 
 
 def _to_table(frame: Any) -> pa.Table:
+    """Convert a Polars or other Arrow-compatible table to an Arrow table, or raise."""
     if hasattr(frame, "to_arrow") and hasattr(frame, "columns"):
-        frame = frame.to_arrow()  # Polars would otherwise hand over its own string layout.
+        frame = frame.to_arrow()  # Through `pa.table`, Polars would export string views.
     if hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "schema"):
         return frame if isinstance(frame, pa.Table) else pa.table(frame)
     shape = f" of shape {frame.shape}" if isinstance(frame, np.ndarray) else ""
@@ -58,6 +61,7 @@ def _to_table(frame: Any) -> pa.Table:
 
 
 def _to_arrow(values: Any) -> pa.Array:
+    """Convert a slice of a NumPy, pandas or Arrow column to one contiguous Arrow array."""
     if isinstance(values, pa.ChunkedArray):
         return pa.concat_arrays(values.chunks)
     if str(values.dtype) != "object":
@@ -66,9 +70,10 @@ def _to_arrow(values: Any) -> pa.Array:
         except (pa.ArrowException, TypeError):
             pass
         else:
-            if not isinstance(getattr(array.type, "value_type", array.type), pa.ExtensionType):
+            value_type = getattr(array.type, "value_type", array.type)
+            if not isinstance(value_type, pa.ExtensionType):
                 return pa.concat_arrays(getattr(array, "chunks", [array]))
-    # Mixed values, and types of pandas' own such as intervals, are read as they print.
+    # Mixed values, and pandas extension types such as intervals, are converted with `str`.
     return from_objects(np.asarray(values, dtype=object))
 
 

@@ -13,9 +13,9 @@ from deepcross._data.readers.text import Block, TextFile
 from deepcross._data.values.objects import from_objects
 from deepcross._errors import DeepcrossError
 
-KEY_SCAN_BYTES = 32 << 20
+KEY_SCAN_BYTES = 32 << 20  # How much of a file is searched for keys.
 
-# Numbers keep their digits, so that no id passes through a float.
+# Numbers are kept as text, so that a long id is never rounded to a float.
 _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=float).decode
 
 
@@ -24,14 +24,14 @@ class JsonLinesFile:
 
     def __init__(self, text: TextFile, expected: Sequence[str]) -> None:
         self.name = text.name
-        self.is_empty = not (text.has_more or text.head.strip())
+        self.is_empty = not (text.is_longer_than_head or text.head.strip())
         self._text = text
         self._expected = expected
         self._reported: set[str] = set()
 
     @functools.cached_property
     def columns(self) -> list[str]:
-        """The keys near the start. The search goes on for as long as an expected key is unseen."""
+        """The keys in the first `KEY_SCAN_BYTES`, or further until every expected key is found."""
         keys: dict[str, Any] = {}
         scanned = 0
         for block in self._text.blocks():
@@ -48,16 +48,20 @@ class JsonLinesFile:
         for block in self._text.blocks():
             rows = self._rows(block)
             self._report_new_keys(rows)
-            arrays = [from_objects([row.get(name) for row in rows.values()]) for name in columns]
-            yield Chunk(len(rows), arrays, functools.partial(_locate, list(rows)))
+            arrays = []
+            for name in columns:
+                arrays.append(from_objects([row.get(name) for row in rows.values()]))
+            locate = functools.partial(_locate, list(rows))
+            yield Chunk(rows=len(rows), arrays=arrays, locate=locate)
 
     def _rows(self, block: Block) -> dict[int, dict[str, Any]]:
         """The objects of a block, by line number."""
         text = self._text.decode(block)
+        newline = text[-1]  # Every block ends with the file's line break.
         rows = {}
-        for line, source in enumerate(text.split(text[-1]), block.line):
+        for line, source in enumerate(text.split(newline), start=block.line):
             if len(source) > MAX_ROW_BYTES:
-                raise self._text.too_long(line)
+                raise self._text.row_too_long_error(line)
             if source.strip():
                 rows[line] = self._row(source, line)
         return rows
@@ -66,20 +70,22 @@ class JsonLinesFile:
         try:
             row = _decode(source)
         except json.JSONDecodeError as error:
-            fault = f"this is not JSON ({error.msg}, at character {error.colno})"
+            problem = f"this is not JSON ({error.msg}, at character {error.colno})"
         except RecursionError:
-            fault = "this is nested too deeply"
+            problem = "this is nested too deeply"
         else:
             if isinstance(row, dict):
                 return row
-            fault = "this is not a JSON object"
+            problem = "this is not a JSON object"
         raise DeepcrossError(
-            f"{self.name}, line {line}: {fault}.\n"
+            f"{self.name}, line {line}: {problem}.\n"
             'JSON Lines has one whole object to a line, such as {"click": 1, "ad": "a"}'
         )
 
     def _report_new_keys(self, rows: dict[int, dict[str, Any]]) -> None:
-        for key in sorted(set().union(*rows.values()) - {*self.columns, *self._reported}):
+        """Warn once about each key that first appears after the search for columns ended."""
+        keys: set[str] = set().union(*rows.values())
+        for key in sorted(keys - set(self.columns) - self._reported):
             self._reported.add(key)
             logging.getLogger("deepcross").warning(
                 '%s: the key "%s" first appears too late to be a column. '

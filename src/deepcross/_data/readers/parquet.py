@@ -14,22 +14,24 @@ from deepcross._errors import DeepcrossError
 
 
 class ParquetFile:
-    """One Parquet file. The folders above it add no columns, whatever their names."""
+    """One Parquet file. Hive-style partition folders, such as ``day=3``, add no columns."""
 
     def __init__(self, path: Path) -> None:
         self.name = str(path)
         with self._open() as file:
             stored = file.schema_arrow.names
             self.is_empty = file.metadata.num_rows == 0
+        # pandas stores an unnamed index under such a name.
         self.columns = [name for name in stored if not name.startswith("__index_level_")]
 
     def read(self, columns: Sequence[str]) -> Iterator[Chunk]:
         start = 0
         with self._open() as file:
-            stored = list(columns) or self.columns[:1]
+            stored = list(columns) or self.columns[:1]  # One column is needed to count the rows.
             for batch in file.iter_batches(batch_rows(len(columns)), columns=stored):
                 arrays = [batch.column(name) for name in columns]
-                yield Chunk(len(batch), arrays, functools.partial(_locate, start))
+                locate = functools.partial(_locate, start)
+                yield Chunk(rows=len(batch), arrays=arrays, locate=locate)
                 start += len(batch)
 
     @contextlib.contextmanager

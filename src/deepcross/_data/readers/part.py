@@ -1,4 +1,4 @@
-"""What the reader of each format provides."""
+"""The interface that every format's reader implements, and the chunks that it yields."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,13 +10,13 @@ import pyarrow as pa
 
 @dataclass(frozen=True)
 class Chunk:
-    """Consecutive rows as they were read."""
+    """Consecutive rows as they were read, with one unconverted array per requested column."""
 
     rows: int
     arrays: list[pa.Array]
-    locate: Callable[[int], str]  # From a row's position to its place, such as "line 12".
+    locate: Callable[[int], str]  # Describes a row's position for a message, such as "line 12".
     empty_rows: Sequence[int] = ()  # The positions of rows that are nothing but delimiters.
-    decimal_commas: bool = False  # Whether any column of the file is known to have them.
+    decimal_commas: bool = False  # Whether any column of the file is known to use them.
 
     def without_empty_rows(self) -> "Chunk":
         kept = np.delete(np.arange(self.rows), self.empty_rows)
@@ -29,15 +29,15 @@ class Chunk:
         )
 
 
-class Part(Protocol):
-    """One file or frame of a log."""
+class Reader(Protocol):
+    """The reader of one part of a log: a file or a data frame."""
 
     name: str
     is_empty: bool
 
     @property
     def columns(self) -> list[str]:
-        """The column names, as the part spells them."""
+        """The column names, as the file or frame spells them."""
 
     def read(self, columns: Sequence[str]) -> Iterator[Chunk]:
-        """Those columns, from the first row to the last."""
+        """Yield the given columns in chunks, from the first row to the last."""

@@ -1,4 +1,4 @@
-"""Paths, folders and globs to a list of files."""
+"""Expand paths, folders and globs to a list of files."""
 
 import glob
 import hashlib
@@ -16,7 +16,7 @@ def list_files(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
         if not os.fspath(given):
             raise DeepcrossError("the path of the data is empty.\nName a file, folder or glob.")
         path = Path(given)
-        found = [file for match in _matches(path) for file in _walk(match)]
+        found = [file for match in _expand_glob(path) for file in _walk(match)]
         if not found:
             raise DeepcrossError(f"{path} holds no data files.\nName a CSV, JSON or Parquet file.")
         files += found
@@ -24,12 +24,13 @@ def list_files(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
 
 
 def digest(path: Path) -> str:
-    """What tells a file from every other, whatever its name."""
+    """A short hash of a file's content, which identifies the file whatever its name."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
-def _matches(path: Path) -> list[Path]:
+def _expand_glob(path: Path) -> list[Path]:
+    """The path itself if it exists, or else its matches as a glob. Raise if there are none."""
     if path.exists():
         return [path]
     pattern = os.path.expanduser(path)  # noqa: PTH111  (Path.expanduser raises on "~name")
@@ -39,7 +40,7 @@ def _matches(path: Path) -> list[Path]:
         return [
             match
             for match in matches
-            if folders.isdisjoint(match.parents) and not _is_marker(match)
+            if folders.isdisjoint(match.parents) and not _is_hidden(match)
         ]
     neighbours = sorted(other.name for other in path.parent.glob("[!.]*"))
     hint = f"\n{did_you_mean(path.name, neighbours)}" if neighbours else ""
@@ -47,9 +48,10 @@ def _matches(path: Path) -> list[Path]:
 
 
 def _walk(path: Path) -> Iterator[Path]:
+    """Yield the path if it is a file, or else the files below it, sorted and not hidden."""
     if path.is_dir():
         for child in sorted(path.iterdir()):
-            if not _is_marker(child):
+            if not _is_hidden(child):
                 yield from _walk(child)
     elif path.is_file():
         yield path
@@ -60,6 +62,6 @@ def _walk(path: Path) -> Iterator[Path]:
         )
 
 
-def _is_marker(path: Path) -> bool:
-    """Whether it is hidden, or bookkeeping such as Spark's ``_SUCCESS``."""
+def _is_hidden(path: Path) -> bool:
+    """Whether the path is a dotfile, or bookkeeping such as Spark's ``_SUCCESS``."""
     return path.name.startswith((".", "_"))

@@ -93,7 +93,7 @@ def _checked(log: Log, sample: Sample, column: Column) -> Column:
 
 
 def _guess(log: Log, sample: Sample, name: str) -> Column:
-    guess = guess_role(sample, name, is_code=name in log.codes)
+    guess = guess_role(sample, name, is_code=name in log.id_columns)
     if guess.advice:
         logging.getLogger("deepcross").warning(
             '%s, column "%s" is %s: %s. %s', log.name, name, guess.role, guess.reason, guess.advice
