@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from deepcross._data.schema.hints import Hint, hint_from
+from deepcross._data.schema.hints import Hint, hint_from_name
 from deepcross._data.schema.sample import Sample
-from deepcross._data.schema.time_forms import find_forms, is_named_like_time, look_like_dates
+from deepcross._data.schema.time_forms import detect_forms, is_named_like_time, look_like_dates
 from deepcross._data.values import cells
 from deepcross._data.values.categories import LIST_SEPARATOR, may_be_rounded
 from deepcross._data.values.cells import quote
@@ -20,7 +20,7 @@ from deepcross._errors import DeepcrossError
 from deepcross._settings import Role
 
 MIN_ROWS_FOR_UNIQUE = 50  # In fewer rows, an ordinary column may well never repeat.
-IN_BRACKETS = r"\[[^|]*\]"
+IN_BRACKETS = r"\[[^|]*\]"  # A list printed as text, such as "['a', 'b']".
 
 
 class Guess(NamedTuple):
@@ -32,7 +32,11 @@ class Guess(NamedTuple):
     form: str = ""  # How a column of times is written.
 
 
-class _Values(NamedTuple):
+_NESTED = Guess(Role.ignored, "nested records", "Give each of their fields its own column.")
+_MEASURED = Guess(Role.numeric, "numbers with fractions or exponents")
+
+
+class _ValueCounts(NamedTuple):
     """A column's distinct values in a sample, with the number of rows that hold each."""
 
     text: pa.StringArray
@@ -44,28 +48,34 @@ class _Values(NamedTuple):
 
     @property
     def is_unique(self) -> bool:
-        return len(self.text) == self.rows >= MIN_ROWS_FOR_UNIQUE
+        """Whether no value repeats, in enough rows for that to mean something."""
+        return len(self.text) == self.rows and self.rows >= MIN_ROWS_FOR_UNIQUE
 
-    def matching(self, pattern: str) -> "_Values":
+    def matching(self, pattern: str) -> "_ValueCounts":
+        """The values that match the whole of a regular expression."""
         return self.where(pc.match_substring_regex(self.text, f"(?s)^(?:{pattern})$"))
 
-    def where(self, mask: pa.BooleanArray) -> "_Values":
+    def where(self, mask: pa.BooleanArray) -> "_ValueCounts":
         keep = mask.fill_null(False).to_numpy(zero_copy_only=False)
-        return _Values(self.text.filter(keep), self.counts[keep])
+        return _ValueCounts(self.text.filter(keep), self.counts[keep])
 
 
 def guess_role(sample: Sample, name: str, *, is_code: bool = False) -> Guess:
-    """The role of a column that the user said nothing about."""
-    hint = Hint.code if is_code else hint_from(name)
-    if guess := _by_type(sample, name, hint):
+    """Guess the role of a column that the user gave none.
+
+    ``is_code`` says that its integers are known to be ids, whatever its name suggests.
+    """
+    hint = Hint.code if is_code else hint_from_name(name)
+    if guess := _guess_from_type(sample, name, hint):
         return guess
-    values = _Values(*sample.count_values(name))
+    text, counts = sample.count_values(name)
+    values = _ValueCounts(text, counts)
     if not values.rows:
-        if sample.whole:
+        if sample.is_whole_log:
             return Guess(Role.ignored, "always empty")
         role = Role.numeric if hint is Hint.quantity else Role.categorical
         return Guess(role, f"empty in the first {sample.rows:,} rows")
-    if sample.whole and len(values.text) == 1 and values.rows == sample.rows:
+    if sample.is_whole_log and len(values.text) == 1 and values.rows == sample.rows:
         return Guess(Role.ignored, f"constant: always {quote(values.text[0])}")
     return (
         _as_times(sample, name, values)
@@ -75,14 +85,15 @@ def guess_role(sample: Sample, name: str, *, is_code: bool = False) -> Guess:
 
 
 def check_named_role(sample: Sample, name: str, role: Role, source: str) -> Guess:
-    """Refuse cells that do not fit the role that the user named, and find how they are written.
+    """Check that a column's cells fit the role that the user named, and detect a time's form.
 
-    The reason holds only what the cells add to the user's word, and may be empty.
+    The result's ``reason`` holds only what was learned from the cells, and may be empty.
     """
     if role is Role.time:
         values, _ = sample.count_values(name)
-        forms = find_forms(name, values, is_known=True) or [ISO]
-        for batch in sample.batches:  # As ISO, ambiguous dates and other text are refused by row.
+        forms = detect_forms(name, values, is_known_time=True) or [ISO]
+        # If the form is unknown or ambiguous, parsing as ISO raises an error that names the row.
+        for batch in sample.batches:
             batch.instants(name, forms[0] if len(forms) == 1 else ISO)
         return Guess(role, f"times as {forms[0]}", form=forms[0])
     if role is Role.multi:
@@ -96,11 +107,13 @@ def check_named_role(sample: Sample, name: str, role: Role, source: str) -> Gues
     return Guess(role, "")
 
 
-def _as_times(sample: Sample, name: str, values: _Values) -> Guess | None:
-    forms, example = find_forms(name, values.text), quote(values.text[0])
+def _as_times(sample: Sample, name: str, values: _ValueCounts) -> Guess | None:
+    """Guess the role of a column of dates or times. Return None for any other column."""
+    forms = detect_forms(name, values.text)
+    example = quote(values.text[0])
     if len(forms) == 1:
         for batch in sample.batches:
-            batch.times(name, forms[0])  # Reports a stray word, with its row.
+            batch.times(name, forms[0])  # Raises on a cell that is not a time, naming its row.
         return Guess(Role.time, f"times as {forms[0]}, giving hour and weekday", form=forms[0])
     if forms or look_like_dates(values.text):
         what = "could be read in two ways" if forms else "are spelled in a way that is not read"
@@ -109,8 +122,8 @@ def _as_times(sample: Sample, name: str, values: _Values) -> Guess | None:
     return None
 
 
-def _by_type(sample: Sample, name: str, hint: Hint) -> Guess | None:
-    """What a typed column settles. Any other goes by its text, as it would in a CSV file."""
+def _guess_from_type(sample: Sample, name: str, hint: Hint) -> Guess | None:
+    """Guess from the Arrow type. Return None to judge the column by its text, as in a CSV file."""
     arrays = [cells.unwrap(batch.raw(name)) for batch in sample.batches]
     kinds = {array.type for array in arrays}
     for kind in filter(pa.types.is_nested, kinds):
@@ -119,7 +132,7 @@ def _by_type(sample: Sample, name: str, hint: Hint) -> Guess | None:
         items = pa.chunked_array([batch.lists(name).values for batch in sample.batches])
         if pc.any(pc.match_substring_regex(items[:1000], r"^-?\d+\.\d{3,}$")).as_py():
             return Guess(Role.ignored, "lists of measurements", "Give each its own column.")
-        if sample.whole and not len(items):
+        if sample.is_whole_log and not len(items):
             return Guess(Role.ignored, "always empty")
         return Guess(Role.multi, "lists")
     if all(map(pa.types.is_floating, kinds)) and not is_named_like_time(name):
@@ -131,17 +144,14 @@ def _by_type(sample: Sample, name: str, hint: Hint) -> Guess | None:
     return None
 
 
-_NESTED = Guess(Role.ignored, "nested records", "Give each of their fields its own column.")
-_MEASURED = Guess(Role.numeric, "numbers with fractions or exponents")
-
-
-def _as_text(sample: Sample, name: str, values: _Values, hint: Hint) -> Guess:
+def _as_text(sample: Sample, name: str, values: _ValueCounts, hint: Hint) -> Guess:
+    """Guess the role of a column that holds neither times nor plain numbers."""
     if 2 * values.matching(r'\{".*\}').rows > values.rows:
         return _NESTED
-    barred = values.where(pc.match_substring(values.text, LIST_SEPARATOR))
-    if 100 * barred.rows >= values.rows:
-        sample.batches[0].lists(name)  # Reports a list past the limit, with its row.
-        return Guess(Role.multi, f"lists joined by a bar, such as {quote(barred.text[0])}")
+    with_separator = values.where(pc.match_substring(values.text, LIST_SEPARATOR))
+    if 100 * with_separator.rows >= values.rows:
+        sample.batches[0].lists(name)  # Raises on a list that is too long, naming its row.
+        return Guess(Role.multi, f"lists joined by a bar, such as {quote(with_separator.text[0])}")
     for pattern, what, advice in (
         (IN_BRACKETS, "lists in brackets", "To read them as lists, write them as a|b|c."),
         (
@@ -150,40 +160,43 @@ def _as_text(sample: Sample, name: str, values: _Values, hint: Hint) -> Guess:
             "To read them as numbers, remove the unit.",
         ),
     ):
-        if 2 * (found := values.matching(pattern)).rows > values.rows:
+        found = values.matching(pattern)
+        if 2 * found.rows > values.rows:
             return Guess(Role.categorical, f"{what}, such as {quote(found.text[0])}", advice)
     return _as_codes(sample, values, hint, "text")
 
 
-def _as_codes(sample: Sample, values: _Values, hint: Hint, what: str) -> Guess:
-    """A category, unless it only names the row."""
-    if not values.is_unique or values.rows < 0.9 * sample.rows:  # Having a value may matter.
+def _as_codes(sample: Sample, values: _ValueCounts, hint: Hint, what: str) -> Guess:
+    """Make the column categorical, or ignore it if it is a row id. `what` describes its values."""
+    # A unique column that is often empty is kept, since whether it has a value may be a signal.
+    if not values.is_unique or values.rows < 0.9 * sample.rows:
         count = len(values.text)
-        return Guess(Role.categorical, f"{what}, {count:,} value{'s' * (count > 1)}")
-    # A log sorted by day may list each user once before any comes back.
-    if sample.whole or hint is Hint.row_id:
+        noun = "values" if count > 1 else "value"
+        return Guess(Role.categorical, f"{what}, {count:,} {noun}")
+    # Being unique in the first rows is not enough: a log sorted by day may list each user once.
+    if sample.is_whole_log or hint is Hint.row_id:
         return Guess(Role.ignored, "a row id: unique in every row")
     return Guess(Role.categorical, f"{what}, unique in the first {sample.rows:,} rows")
 
 
-def _as_numbers(sample: Sample, name: str, values: _Values, hint: Hint) -> Guess | None:
-    """The role of a column that is mostly numbers, and None for any other."""
-    present = _Values(normalize(values.text), values.counts)
+def _as_numbers(sample: Sample, name: str, values: _ValueCounts, hint: Hint) -> Guess | None:
+    """Guess the role of a column that is mostly numbers. Return None for any other column."""
+    present = _ValueCounts(normalize(values.text), values.counts)
     present = present.where(present.text.is_valid())
     numbers = present.matching(NUMBER)
-    # Distinct values count too: the commonest of some hashes may happen to be all digits.
+    # Most distinct values must be numbers too, since a very common hash may be all digits.
     if 2 * numbers.rows <= present.rows or 2 * len(numbers.text) <= len(present.text):
         return None
-    if code := _why_codes(numbers, hint):
-        guess = _as_codes(sample, values, hint, code)
+    if reason := _reason_for_codes(numbers, hint):
+        guess = _as_codes(sample, values, hint, reason)
     elif numbers.matching(r"[-+]?\d+").rows < numbers.rows:
         guess = _MEASURED
     else:
         guess = _as_integers(sample, numbers, hint)
-    if stray := present.rows - numbers.rows:
+    if text_rows := present.rows - numbers.rows:
         if guess.role is not Role.numeric or values.matching(r".*\|.*").rows * 100 >= values.rows:
             return None
-        if stray > max(1, present.rows // 100):
+        if text_rows > max(1, present.rows // 100):
             word = present.where(pc.invert(pc.is_in(present.text, numbers.text))).text[0]
             return Guess(
                 Role.categorical,
@@ -191,12 +204,12 @@ def _as_numbers(sample: Sample, name: str, values: _Values, hint: Hint) -> Guess
                 "To read it as numbers, correct or empty those cells.",
             )
     if guess.role is Role.numeric:
-        sample.numbers(name)  # Reports a stray word or a doubtful comma, with its row.
+        sample.numbers(name)  # Raises on stray text or an ambiguous comma, naming its row.
     return guess
 
 
-def _why_codes(numbers: _Values, hint: Hint) -> str | None:
-    """What shows that these numbers are names, before their sizes are looked at."""
+def _reason_for_codes(numbers: _ValueCounts, hint: Hint) -> str | None:
+    """The reason why the name or the digits show these numbers to be codes, or None."""
     if numbers.matching(r".*[.,].*").rows:
         return None
     if hint in (Hint.code, Hint.row_id):
@@ -208,11 +221,11 @@ def _why_codes(numbers: _Values, hint: Hint) -> str | None:
     return None
 
 
-def _as_integers(sample: Sample, values: _Values, hint: Hint) -> Guess:
-    """Tell counts from codes by how their rows are spread over the number line."""
-    in_order = values.text.cast(pa.float64()).to_numpy()
-    numbers, inverse = np.unique(in_order, return_inverse=True)
-    counts = np.bincount(inverse, values.counts).astype(np.float64)
+def _as_integers(sample: Sample, values: _ValueCounts, hint: Hint) -> Guess:
+    """Tell counts from categorical codes by the distribution of the integers."""
+    parsed = values.text.cast(pa.float64()).to_numpy()
+    numbers, inverse = np.unique(parsed, return_inverse=True)
+    counts = np.bincount(inverse, weights=values.counts).astype(np.float64)
     span = numbers[-1] - numbers[0] + 1
     if len(numbers) > 1 and span == len(numbers) and numbers[0] >= 1000 * span:
         return _as_codes(sample, values, hint, "consecutive codes")
@@ -220,22 +233,23 @@ def _as_integers(sample: Sample, values: _Values, hint: Hint) -> Guess:
         return Guess(Role.numeric, "integers named like a quantity")
     if values.is_unique and span == len(numbers):
         return _as_codes(sample, values, hint, "serial numbers")
-    if _is_block(numbers, counts):
+    if _is_dense_range(numbers, counts):
         return _as_codes(sample, values, hint, "integers in a block far from zero")
     if _is_jagged(numbers, counts):
         return _as_codes(sample, values, hint, "integers that recur like codes")
     return Guess(Role.numeric, "integers spread like counts")
 
 
-def _is_block(numbers: NDArray[np.float64], counts: NDArray[np.float64]) -> bool:
+def _is_dense_range(numbers: NDArray[np.float64], counts: NDArray[np.float64]) -> bool:
     """Whether the values fill a range that starts abruptly, far from zero.
 
-    A measurement thins out towards its least value. Codes that were handed out in turn do not.
+    A measurement thins out towards its least value. Sequentially assigned codes do not.
     """
     span = numbers[-1] - numbers[0] + 1
-    lowest = counts[numbers <= numbers[0] + span / 20].sum()
-    dense = 1 < span <= 4 * len(numbers) and counts.sum() >= 2 * len(numbers)
-    return bool(numbers[0] >= 500 and dense and (span <= 50 or lowest >= counts.sum() / 40))
+    is_dense = 1 < span <= 4 * len(numbers) and counts.sum() >= 2 * len(numbers)
+    rows_near_start = counts[numbers <= numbers[0] + span / 20].sum()
+    starts_abruptly = span <= 50 or rows_near_start >= counts.sum() / 40
+    return bool(numbers[0] >= 500 and is_dense and starts_abruptly)
 
 
 def _is_jagged(numbers: NDArray[np.float64], counts: NDArray[np.float64]) -> bool:
@@ -247,7 +261,8 @@ def _is_jagged(numbers: NDArray[np.float64], counts: NDArray[np.float64]) -> boo
         return False
     gaps = np.diff(numbers)
     before = np.concatenate([[0], np.where(gaps == gaps.min(), counts[:-1], 0)])
+    # How far each frequency exceeds the one before, beyond two standard deviations of noise.
     rises = np.sort(np.maximum(counts - before - 2 * np.sqrt(counts + before), 0))
-    # A count may have two peaks of its own, such as 0 and a stand-in like 999.
+    # Leave out the two largest rises: a real count may peak at 0 and at a placeholder like 999.
     others = counts.sum() - rises[-2:].sum()
     return bool(rises[:-2].sum() > max(others / 10, counts.sum() / 50))

@@ -1,4 +1,4 @@
-"""Giving each column of a log its role."""
+"""Assign each column of a log its role."""
 
 import logging
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from deepcross._data import names
 from deepcross._data.log import Log, missing_column
 from deepcross._data.schema.guess import check_named_role, guess_role
-from deepcross._data.schema.sample import Sample, look_further, take_sample
+from deepcross._data.schema.sample import Sample, resample_empty_columns, take_sample
 from deepcross._data.values.labels import Label, find_label_problem
 from deepcross._data.values.times import COUNT
 from deepcross._errors import DeepcrossError
@@ -25,11 +25,12 @@ class Column:
 
     @property
     def is_feature(self) -> bool:
+        """Whether the model reads the column. A time of the form `COUNT` only orders the rows."""
         return self.role not in (Role.label, Role.weight, Role.ignored) and self.form != COUNT
 
 
 def find_roles(log: Log, label: Label | None, named: Sequence[NamedRole] = ()) -> list[Column]:
-    """The role of every column, in file order: as `named`, or else from a sample of the rows.
+    """Return every column's role, in file order: as `named`, or else guessed from a sample.
 
     ``label`` is None when the labels are not in the log.
 
@@ -41,28 +42,31 @@ def find_roles(log: Log, label: Label | None, named: Sequence[NamedRole] = ()) -
     """
     if label:
         named = [NamedRole(label.name, Role.label, "label"), *named]
-    given = _resolve(log, named)
+    given = _resolve_named(log, named)
     # Any cell can be read in these roles, or is checked later, so the sample leaves them out.
     unchecked = (Role.categorical, Role.numeric, Role.weight, Role.ignored)
-    read = [name for name in log.columns if name not in given or given[name].role not in unchecked]
-    sample = take_sample(log, read, labelled=label is not None)
+    sampled = [
+        name for name in log.columns if name not in given or given[name].role not in unchecked
+    ]
+    sample = take_sample(log, sampled, labelled=label is not None)
     if not sample.rows:
         raise DeepcrossError(f"{log.name} has only empty rows.\nGive a log with rows of data.")
     if label:
         _check_label(log, sample, label)
-    later = look_further(log, sample, read)
+    later_samples = resample_empty_columns(log, sample, sampled)
     columns = []
     for name in log.columns:
-        rows = later.get(name, sample)
-        columns.append(
-            _checked(log, rows, given[name]) if name in given else _guess(log, rows, name)
-        )
+        column_sample = later_samples.get(name, sample)
+        if name in given:
+            columns.append(_check_named_column(log, column_sample, given[name]))
+        else:
+            columns.append(_guess_column(log, column_sample, name))
     _check_features(log, columns)
     return columns
 
 
-def _resolve(log: Log, named: Sequence[NamedRole]) -> dict[str, Column]:
-    """The columns whose role the user gave, by the log's spelling of their names."""
+def _resolve_named(log: Log, named: Sequence[NamedRole]) -> dict[str, Column]:
+    """The columns whose role the user gave, keyed by the log's spelling of their names."""
     given: dict[str, Column] = {}
     for name, role, setting in named:
         spelling = names.match([name], log.columns).get(name)
@@ -79,20 +83,21 @@ def _resolve(log: Log, named: Sequence[NamedRole]) -> dict[str, Column]:
 
 def _check_label(log: Log, sample: Sample, label: Label) -> None:
     values, counts = sample.count_values(label.name)
-    tally = dict(zip(values.to_pylist(), counts.tolist(), strict=True))
-    if problem := find_label_problem(tally, label, is_whole_log=sample.whole):
+    value_counts = dict(zip(values.to_pylist(), counts.tolist(), strict=True))
+    if problem := find_label_problem(value_counts, label, is_whole_log=sample.is_whole_log):
         raise DeepcrossError(f'{log.name}, column "{label.name}": {problem}')
     for batch in sample.batches:
-        batch.labels(label)
+        batch.labels(label)  # Raises on an invalid label, naming its row.
 
 
-def _checked(log: Log, sample: Sample, column: Column) -> Column:
+def _check_named_column(log: Log, sample: Sample, column: Column) -> Column:
+    """Check a role that the user named, and add what the cells show to its reason and form."""
     found = check_named_role(sample, column.name, column.role, log.name)
     reason = f"{column.reason}: {found.reason}" if found.reason else column.reason
     return Column(column.name, column.role, reason, found.form)
 
 
-def _guess(log: Log, sample: Sample, name: str) -> Column:
+def _guess_column(log: Log, sample: Sample, name: str) -> Column:
     guess = guess_role(sample, name, is_code=name in log.id_columns)
     if guess.advice:
         logging.getLogger("deepcross").warning(
@@ -102,6 +107,7 @@ def _guess(log: Log, sample: Sample, name: str) -> Column:
 
 
 def _check_features(log: Log, columns: list[Column]) -> None:
+    """Raise if no column is a feature."""
     if any(column.is_feature for column in columns):
         return
     left_out = [f'"{c.name}" ({c.reason})' for c in columns if c.role is Role.ignored]
@@ -109,8 +115,9 @@ def _check_features(log: Log, columns: list[Column]) -> None:
         raise DeepcrossError(
             f"{log.name} has no feature column.\nAdd columns that describe each row."
         )
+    shown = ", ".join(left_out[:20])
+    ending = ", ..." if len(left_out) > 20 else "."
     raise DeepcrossError(
-        f"{log.name} has no feature column left, after leaving out {', '.join(left_out[:20])}"
-        f"{', ...' if len(left_out) > 20 else '.'}\n"
+        f"{log.name} has no feature column left, after leaving out {shown}{ending}\n"
         "Add columns that describe each row, or keep one with --categorical or --numeric."
     )

@@ -12,26 +12,26 @@ from deepcross._data.log import Log
 from deepcross._data.values import cells
 
 SAMPLE_ROWS = 50_000
-_SAMPLE_CELLS = 4_000_000
-_SEARCHED_ROWS = 500_000
+_SAMPLE_CELLS = 4_000_000  # A wide log's sample has fewer rows, to bound its memory.
+_SEARCHED_ROWS = 500_000  # How far to look for values of a column that is empty in the sample.
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Some batches of a log. ``whole`` says that there are no others."""
+    """Some batches of a log. ``is_whole_log`` says that there are no others."""
 
     batches: list[Batch]
-    whole: bool
+    is_whole_log: bool
 
     @property
     def rows(self) -> int:
         return sum(map(len, self.batches))
 
     def count_values(self, name: str) -> tuple[pa.StringArray, NDArray[np.int64]]:
-        """A column's distinct canonical values in order of appearance, and the rows of each."""
+        """A column's distinct canonical values in order of appearance, and the count of each."""
         column = pa.chunked_array([batch.categories(name) for batch in self.batches])
-        tally = column.drop_null().value_counts()
-        return tally.field("values"), tally.field("counts").to_numpy()
+        counted = column.drop_null().value_counts()
+        return counted.field("values"), counted.field("counts").to_numpy()
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """A column's numbers, without the missing ones."""
@@ -42,29 +42,32 @@ class Sample:
 
 
 def take_sample(log: Log, columns: Sequence[str], *, labelled: bool) -> Sample:
-    """Whole batches from the start of the log, until there are enough rows."""
+    """Read whole batches from the start of the log, until there are enough rows."""
     wanted = min(SAMPLE_ROWS, _SAMPLE_CELLS // max(len(columns), 1))
     batches: list[Batch] = []
     rows = 0
     for batch in log.batches(columns, labelled=labelled):
         if rows >= wanted:
-            return Sample(batches, whole=False)
+            return Sample(batches, is_whole_log=False)
         batches.append(batch)
         rows += len(batch)
-    return Sample(batches, whole=True)
+    return Sample(batches, is_whole_log=True)
 
 
-def look_further(log: Log, sample: Sample, columns: Sequence[str]) -> dict[str, Sample]:
-    """A later sample for each column that is empty in the first, if one is near enough."""
+def resample_empty_columns(log: Log, sample: Sample, columns: Sequence[str]) -> dict[str, Sample]:
+    """For each column that is empty in `sample`, find the first batch in which it has values.
+
+    A column that stays empty for `_SEARCHED_ROWS` rows is left out of the result.
+    """
     empty = [name for name in columns if all(_is_empty(batch, name) for batch in sample.batches)]
-    if sample.whole or not empty:
+    if sample.is_whole_log or not empty:
         return {}
     later: dict[str, Sample] = {}
     rows = 0
     for batch in log.batches(empty):
         for name in empty:
             if name not in later and not _is_empty(batch, name):
-                later[name] = Sample([batch], whole=False)
+                later[name] = Sample([batch], is_whole_log=False)
         rows += len(batch)
         if len(later) == len(empty) or rows >= _SEARCHED_ROWS:
             break
