@@ -18,7 +18,7 @@ def write(tmp_path):
 
 @pytest.fixture(scope="session")
 def read():
-    """Every row of a source as ``{column: values}``, by the named method of its batches."""
+    """Read a whole source into ``{column: values}``, converted by the named `Batch` method."""
 
     def collect(source, method="categories", columns=None, *, expected=(), **dialect):
         log = open_log(source, Dialect(**dialect), expected=expected)
@@ -33,7 +33,7 @@ def read():
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    """Batches of about 20 rows and samples of 50, so that small files show what large ones do."""
+    """Batches of about 20 rows and samples of 50, so that small files behave like large ones."""
     monkeypatch.setattr("deepcross._data.readers.text.BATCH_ROWS", 20)
     monkeypatch.setattr("deepcross._data.limits.BATCH_ROWS", 20)
     monkeypatch.setattr("deepcross._data.schema.sample.SAMPLE_ROWS", 50)

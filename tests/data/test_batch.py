@@ -16,11 +16,12 @@ from deepcross._errors import DeepcrossError
 
 
 def batch_of(values):
+    """A batch that holds the values in its one column, "x"."""
     [batch] = open_log(pa.table({"x": values})).batches(["x"])
     return batch
 
 
-def test_every_route_gives_the_same_categories(tmp_path, read):
+def test_every_source_gives_the_same_categories(tmp_path, read):
     frame = pd.DataFrame(
         {
             "gap": [1, None, 12_345_678_901_234],
@@ -46,7 +47,7 @@ def test_every_route_gives_the_same_categories(tmp_path, read):
         }, source
 
 
-def test_types_of_pandas_read_as_it_writes_them(tmp_path, read):
+def test_pandas_types_read_the_same_as_their_csv(tmp_path, read):
     frame = pd.DataFrame(
         {
             "day": pd.to_datetime(["2024-01-15", None]),
@@ -77,11 +78,11 @@ def test_ids_that_a_frame_has_rounded_get_a_warning(caplog):
 
 @settings(derandomize=True, database=None, deadline=None)
 @given(st.lists(st.none() | st.text(" 10.-aT", max_size=5) | st.just("TRUE"), min_size=2))
-def test_a_category_does_not_depend_on_its_batch_mates(values):
-    column = pa.array(values, pa.string())[1:]
+def test_a_category_does_not_depend_on_the_rest_of_its_batch(values):
+    column = pa.array(values, pa.string())[1:]  # Sliced, so that the array has an offset.
     together = batch_of(column).categories("x")
     together.validate(full=True)
-    alone = [batch_of(column[at : at + 1]).categories("x")[0].as_py() for at in range(len(column))]
+    alone = [batch_of(column[i : i + 1]).categories("x")[0].as_py() for i in range(len(column))]
     assert together.to_pylist() == alone
     assert batch_of(together).categories("x") == together
 
@@ -117,7 +118,7 @@ def test_numbers(cells, numbers):
         ([None, None, [1]], "expected a single value"),
     ],
 )
-def test_a_doubtful_number_is_refused_with_its_row(cells, message):
+def test_an_invalid_or_ambiguous_number_is_refused_with_its_row(cells, message):
     with pytest.raises(DeepcrossError, match=rf'row 2 \(counting from 0\), column "x".*{message}'):
         batch_of(cells).numbers("x")
 

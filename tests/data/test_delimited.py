@@ -17,7 +17,7 @@ TABLE = {
     "city": ["São Paulo", "Oslo", "Oslo"],
     "price": ["2.5", None, "4"],
 }
-FORMS = {
+VARIANTS = {
     "clean": CLEAN,
     "tabs": CLEAN.replace(",", "\t"),
     "semicolons": CLEAN.replace(",", ";"),
@@ -40,9 +40,9 @@ FORMS = {
 
 
 @pytest.mark.parametrize("expected", [[], ["click"]])
-@pytest.mark.parametrize("form", FORMS)
-def test_ordinary_forms_read_like_the_clean_file(form, expected, write, read):
-    assert read(write(FORMS[form]), expected=expected) == TABLE
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_common_variants_read_like_the_clean_file(variant, expected, write, read):
+    assert read(write(VARIANTS[variant]), expected=expected) == TABLE
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
@@ -96,8 +96,9 @@ def test_an_impossible_dialect_is_refused(options):
 
 
 def test_the_dialect_is_reported_once(write, caplog):
+    path = write("1\ta\n0\tb\n")
     with caplog.at_level(logging.INFO, "deepcross"):
-        log = open_log(path := write("1\ta\n0\tb\n"))
+        log = open_log(path)
         for _ in range(2):
             list(log.batches(["c0"]))
     assert caplog.messages == [f"{path}: tab-separated, no header (the columns are c0 to c1)"]
@@ -145,8 +146,8 @@ def test_rows_of_bare_delimiters_are_skipped_only_where_rows_have_labels(write, 
     with pytest.raises(DeepcrossError, match=r"line 5, .* the label is empty"):
         batch.labels(Label("y"))
     assert caplog.messages == [
-        f"{path}, line 3: the row is empty. Such rows are {fate}."
-        for fate in ("kept, with every value missing", "skipped")
+        f"{path}, line 3: the row is empty. Such rows are {outcome}."
+        for outcome in ("kept, with every value missing", "skipped")
     ]
 
 
@@ -169,7 +170,7 @@ def test_a_truncated_archive_is_refused(write, read):
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
 )
 @pytest.mark.usefixtures("small_batches")
-def test_any_written_table_comes_back(rows, delimiter, quoting, write, read):
+def test_any_written_table_round_trips(rows, delimiter, quoting, write, read):
     rows = [[str(number), *row] for number, row in enumerate(rows * 10)]
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter, quoting=quoting).writerows([["n", "u", "v"], *rows])

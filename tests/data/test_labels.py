@@ -10,6 +10,7 @@ from deepcross._errors import DeepcrossError
 
 
 def labels(values, *positive):
+    """Read the values as a label column, with the given positive values."""
     batches = open_log(pa.table({"y": values})).batches(["y"])
     return np.concatenate([batch.labels(Label("y", positive)) for batch in batches])
 
@@ -40,7 +41,7 @@ def test_a_bad_label_is_reported_with_its_row(values, positive, message):
 
 
 @pytest.mark.usefixtures("small_batches")
-def test_three_signs_are_ambiguous_even_in_separate_batches():
+def test_minus_one_and_zero_are_ambiguous_even_in_separate_batches():
     with pytest.raises(DeepcrossError, match=r"row 40 .* both -1 and 0"):
         labels([-1] * 20 + [1] * 20 + [0] * 20)
 

@@ -6,10 +6,13 @@ from deepcross._data import Label, find_roles, open_log
 from deepcross._errors import DeepcrossError
 
 
-def test_scikit_learns_file_comes_back(read, tmp_path):
+def test_a_file_written_by_scikit_learn_round_trips(read, tmp_path):
     rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(30, 4)).round(3) * (rng.random((30, 4)) < 0.6), rng.integers(0, 2, 30)
-    dump_svmlight_file(X, y, str(path := tmp_path / "log.txt"), comment="made by a test")
+    X = rng.normal(size=(30, 4)).round(3)
+    X[rng.random((30, 4)) >= 0.6] = 0
+    y = rng.integers(0, 2, 30)
+    path = tmp_path / "log.txt"
+    dump_svmlight_file(X, y, str(path), comment="made by a test")
     wanted = {"c0": y.tolist()} | {f"x{n}": column.tolist() for n, column in enumerate(X.T)}
     assert read(path, "numbers") == wanted
 
@@ -21,7 +24,8 @@ def test_one_index_to_a_field_gives_a_column_to_each(read, write):
 
 def test_other_indicators_are_a_list(read, write):
     found = read(write("0 3:1 7:0.5 10:1\n1\n1 4:1\n"), "lists")
-    assert (found["x7"], found["features"]) == ([["0.5"], ["0"], ["0"]], [["3", "10"], [], ["4"]])
+    assert found["x7"] == [["0.5"], ["0"], ["0"]]
+    assert found["features"] == [["3", "10"], [], ["4"]]
 
 
 def test_a_value_of_zero_is_absent(read, write):
@@ -36,7 +40,7 @@ def test_a_value_of_zero_is_absent(read, write):
         ("{y} 99:0.{n} {n}:1", ["numeric", "multi"]),
     ],
 )
-def test_indexes_are_never_amounts(write, line, roles):
+def test_indexes_are_never_numeric(write, line, roles):
     path = write("\n".join(line.format(y=n % 2, n=1 + n % 7) for n in range(70)))
     assert [column.role for column in find_roles(open_log(path), Label("c0"))[1:]] == roles
 
@@ -65,6 +69,8 @@ def test_a_table_of_clock_times_is_not_libsvm(read, write):
 
 def test_the_published_frappe_file(read, shared_data):
     path = shared_data / "as-published" / "frappe.libsvm"
-    found, lines = read(path), path.read_text().splitlines()
-    assert (len(found), len(found["c0"])) == (11, len(lines))
+    found = read(path)
+    lines = path.read_text().splitlines()
+    assert len(found) == 11
+    assert len(found["c0"]) == len(lines)
     assert [values[-1] for values in found.values()] == lines[-1].replace(":1", "").split()

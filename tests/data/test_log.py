@@ -14,7 +14,7 @@ from deepcross._data import open_log
 from deepcross._errors import DeepcrossError
 
 
-def test_a_folder_is_read_in_sorted_order_without_its_markers(write, read, tmp_path):
+def test_a_folder_is_read_in_sorted_order_without_hidden_files(write, read, tmp_path):
     write("y,ad\n0,c\n", "logs/b.csv")
     write("y,ad\n0,a\n", "logs/ad=zzz/part.csv")
     write("y,ad\n", "logs/aa.csv")
@@ -48,7 +48,7 @@ def test_a_missing_column_is_named_with_its_file(write, read):
         read(files, columns=["A"])
 
 
-def test_odd_names_stay_names(write, read):
+def test_names_may_hold_quotes_and_punctuation(write, read):
     path = write('"a ""b""",x.y,drop table;\n1,2,3\n', "it's a log.csv")
     assert read(path) == {'a "b"': ["1"], "x.y": ["2"], "drop table;": ["3"]}
 

@@ -13,16 +13,16 @@ COUNTS = rng.geometric(0.1, ROWS)
 
 
 def roles(source, label=None, **given):
+    """Each column's role by name. `given` holds the settings that name roles."""
     log = open_log(source, expected=[label] if label else [])
-    return {
-        c.name: c.role
-        for c in find_roles(log, label and Label(label), Settings(**given).named_roles())
-    }
+    columns = find_roles(log, Label(label) if label else None, Settings(**given).named_roles())
+    return {column.name: column.role for column in columns}
 
 
+# Each case is a column's name, its values and the expected role.
 CASES = {
     "counts": ("x", COUNTS, "numeric"),
-    "counts with a stand-in": ("x", np.where(COUNTS > 5, 999, COUNTS), "numeric"),
+    "counts with a placeholder": ("x", np.where(COUNTS > 5, 999, COUNTS), "numeric"),
     "round amounts": ("x", 30_000 + 1000 * COUNTS, "numeric"),
     "heights": ("x", rng.normal(1700, 80, ROWS).round(), "numeric"),
     "unique measurements": ("x", rng.random(ROWS), "numeric"),
@@ -31,7 +31,7 @@ CASES = {
     "numbers with NA": ("x", np.resize(["1.5", "NA", "2"], ROWS), "numeric"),
     "decimal commas": ("x", np.resize(["1,5", "2"], ROWS), "numeric"),
     "list prices": ("price", np.resize([199, 499, 999, 1999], ROWS), "numeric"),
-    "a tally of codes": ("num_category", COUNTS, "numeric"),
+    "a count of categories": ("num_category", COUNTS, "numeric"),
     "named id": ("adId", COUNTS, "categorical"),
     "named kind": ("price_type", COUNTS, "categorical"),
     "ids with gaps": ("user", np.where(COUNTS > 20, np.nan, COUNTS), "categorical"),
@@ -93,7 +93,7 @@ def test_a_stray_word_among_numbers_is_reported_with_its_row(write):
         (["['a', 'b']", "[]"], "lists in brackets"),
     ],
 )
-def test_a_column_that_may_be_meant_otherwise_gets_a_warning(values, cause, caplog):
+def test_a_doubtful_categorical_gets_a_warning(values, cause, caplog):
     assert roles(pa.table({"x": values})) == {"x": "categorical"}
     assert cause in caplog.text
 
@@ -104,7 +104,7 @@ def test_a_sorted_log_loses_no_column():
         {
             "y": [0] * 100 + [1] * 100,
             "id": range(200),
-            "user_id": [*range(100)] * 2,
+            "user_id": list(range(100)) * 2,
             "day": ["mon"] * 100 + ["tue"] * 100,
             "x": [None] * 100 + [0.5, 1.5] * 50,
         }
@@ -139,7 +139,9 @@ def test_impossible_roles_are_refused(given, message):
         roles(table, "y", **given)
 
 
-BANK = "age campaign pdays previous emp.var.rate cons.price.idx cons.conf.idx euribor3m nr.employed"
+BANK_NUMERIC = (
+    "age campaign pdays previous emp.var.rate cons.price.idx cons.conf.idx euribor3m nr.employed"
+)
 
 
 @pytest.mark.parametrize(
@@ -149,9 +151,9 @@ BANK = "age campaign pdays previous emp.var.rate cons.price.idx cons.conf.idx eu
         ("frappe/train.parquet", "label", [], []),
         ("movielens-1m/train.parquet", "label", ["age", "year"], ["genres"]),
         ("criteo/train.parquet", "label", [f"I{n}" for n in range(1, 14)], []),
-        ("bank/train.parquet", "label", BANK.split(), []),
+        ("bank/train.parquet", "label", BANK_NUMERIC.split(), []),
         ("as-published/criteo.txt", "c0", [f"c{n}" for n in range(1, 14)], []),
-        ("as-published/bank.csv", "y", [*BANK.split(), "duration"], []),
+        ("as-published/bank.csv", "y", [*BANK_NUMERIC.split(), "duration"], []),
     ],
 )
 def test_real_logs(path, label, numeric, multi, shared_data):

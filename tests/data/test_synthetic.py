@@ -7,19 +7,21 @@ from deepcross._data.synthetic import PLANTED, ad_log
 
 
 def interaction(frame, pair):
-    """Each row's mean click in its cell of the pair, beyond what the two columns add alone."""
-    rest = frame["click"].astype(float)
-    for name in pair * 3:
-        rest -= rest.groupby(frame[name], observed=True).transform("mean")
-    return rest.groupby([frame[name] for name in pair], observed=True).transform("mean")
+    """For each row, the click rate of its pair of values, less the two columns' main effects."""
+    residual = frame["click"].astype(float)
+    for name in pair * 3:  # Removing one main effect disturbs the other, so take three rounds.
+        residual -= residual.groupby(frame[name], observed=True).transform("mean")
+    return residual.groupby([frame[name] for name in pair], observed=True).transform("mean")
 
 
 def test_a_seed_gives_the_same_rows_again():
-    assert ad_log(50, seed=1) == ad_log(50, seed=1) != ad_log(50, seed=2)
+    assert ad_log(50, seed=1) == ad_log(50, seed=1)
+    assert ad_log(50, seed=1) != ad_log(50, seed=2)
 
 
-def test_another_seed_and_size_give_the_same_world():
-    one, two = ad_log(20_000, seed=1).to_pandas(), ad_log(30_000, seed=2).to_pandas()
+def test_another_seed_and_size_give_the_same_ads_and_effects():
+    one = ad_log(20_000, seed=1).to_pandas()
+    two = ad_log(30_000, seed=2).to_pandas()
     assert (
         one.groupby("ad_id")["ad_format"].first().equals(two.groupby("ad_id")["ad_format"].first())
     )
@@ -35,7 +37,7 @@ def test_the_planted_crosses_are_the_strongest():
     assert set(pairs[:3]) == set(PLANTED)
 
 
-def test_it_shows_every_role_and_some_gaps():
+def test_the_log_has_several_roles_and_missing_values():
     table = ad_log(2000)
     found = {column.name: column.role for column in find_roles(open_log(table), Label("click"))}
     assert {name: role for name, role in found.items() if role != "categorical"} == {

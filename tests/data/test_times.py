@@ -20,18 +20,20 @@ WRITERS = {
     "epoch in ms": lambda t: str(int(t.replace(tzinfo=UTC).timestamp() * 1000)),
     "German": lambda t: f"{t:%d.%m.%Y %H:%M}",
     "British": lambda t: f"{t:%d/%m/%Y %H:%M}",
-    "American": lambda t: f"{t.month}/{t.day}/{t:%y} {t:%I:%M} {'AP'[t.hour > 11]}M",
+    "American": lambda t: f"{t.month}/{t.day}/{t:%y} {t:%I:%M} {'PM' if t.hour > 11 else 'AM'}",
 }
 
 
-def found(values, name="time", **roles):
+def detect(values, name="time", **roles):
+    """Find the role of a column of these values. Return its `Column` and a batch that holds it."""
     log = open_log(pa.table({name: values, "ad": ["a", "b"] * (len(values) // 2)}))
-    return find_roles(log, None, Settings(**roles).named_roles())[0], next(log.batches([name]))
+    columns = find_roles(log, label=None, named=Settings(**roles).named_roles())
+    return columns[0], next(log.batches([name]))
 
 
 @pytest.mark.parametrize("write", [*WRITERS.values(), lambda t: t], ids=[*WRITERS, "typed"])
-def test_hour_and_weekday_are_the_calendars(write):
-    column, batch = found(list(map(write, MOMENTS)))
+def test_hour_and_weekday_match_the_calendar(write):
+    column, batch = detect(list(map(write, MOMENTS)))
     times = batch.times("time", column.form)
     assert column.role == "time"
     assert times.part("hour").tolist() == [t.hour for t in MOMENTS]
@@ -51,31 +53,33 @@ def test_onnx_reads_a_columns_own_form_and_iso(write, train, score, tmp_path):
     assert wanted.std() > 0.05
 
 
-def test_an_offset_moves_the_order_and_not_the_hour():
+def test_a_utc_offset_changes_the_order_but_not_the_hour():
     texts = ["2024-03-01T23:00:00-05:30", "2024-03-02T01:00:00Z"]
-    column, batch = found(texts, time="time")
+    column, batch = detect(texts, time="time")
     assert batch.times("time", column.form).part("hour").tolist() == [23, 1]
     assert -np.diff(batch.instants("time", column.form)) * 24 == pytest.approx([3.5])
 
 
-def test_digits_are_times_only_under_a_name_like_a_times():
+def test_digits_are_times_only_if_the_name_suggests_a_time():
     digits = [f"{t:%y%m%d%H}" for t in MOMENTS]
-    assert [found(digits, name)[0].role == "time" for name in ("hour", "ad_id")] == [True, False]
-    assert found([n % 24 for n in range(60)], "hour")[0].role != "time"
+    assert detect(digits, "hour")[0].role == "time"
+    assert detect(digits, "ad_id")[0].role != "time"
+    assert detect([n % 24 for n in range(60)], "hour")[0].role != "time"
 
 
 def test_a_count_of_days_orders_rows_and_is_no_feature():
-    column, _ = found([1, 1, 2, 3], "day", time="day")
-    assert (column.role, column.is_feature) == ("time", False)
+    column, _ = detect([1, 1, 2, 3], "day", time="day")
+    assert column.role == "time"
+    assert not column.is_feature
 
 
 @pytest.mark.parametrize("dates", [["01/02/2024", "03/04/2024"], ["24-03-01", "24-03-20"]])
 def test_an_ambiguous_date_is_never_guessed(caplog, dates):
     dates = dates * 5
-    assert found(dates)[0].role == "categorical"
+    assert detect(dates)[0].role == "categorical"
     assert "could be read in two ways" in caplog.text
     with pytest.raises(DeepcrossError, match="two different days"):
-        found(dates, time="time")
+        detect(dates, time="time")
 
 
 @pytest.mark.parametrize(
@@ -84,32 +88,32 @@ def test_an_ambiguous_date_is_never_guessed(caplog, dates):
 )
 def test_a_bad_time_is_reported_with_its_row(cell, cause):
     with pytest.raises(DeepcrossError, match=f'row 59 .*column "time": .*{cause}'):
-        found([*map(str, MOMENTS[:-1]), cell], time="time")
+        detect([*map(str, MOMENTS[:-1]), cell], time="time")
 
 
 @pytest.mark.parametrize(
     "form", ["%m/%d/%Y, %I:%M %p", "%F %T,123", "%F %T EST", "%Y%m%dT%H%M%SZ", "%d/%b/%Y:%T +0000"]
 )
 def test_dates_that_are_not_read_get_a_warning(caplog, form):
-    assert found([t.strftime(form) for t in MOMENTS[:30]] * 2)[0].role == "categorical"
+    assert detect([t.strftime(form) for t in MOMENTS[:30]] * 2)[0].role == "categorical"
     assert "write them as YYYY-MM-DD" in caplog.text
 
 
 @pytest.mark.parametrize("form", ["%d%m%y", "%d%m%Y", "%m%d%Y"])
-def test_digits_that_end_with_the_year_are_not_taken_for_an_order(form):
+def test_digits_that_end_with_the_year_are_not_read_as_a_count(form):
     with pytest.raises(DeepcrossError, match="is not a time"):
-        found([t.strftime(form) for t in MOMENTS], time="time")
+        detect([t.strftime(form) for t in MOMENTS], time="time")
 
 
 @pytest.mark.parametrize("cell", ["20240321000839", "20240321", "45372.5", "0"])
 def test_other_numbers_do_not_pass_for_epochs(cell):
     with pytest.raises(DeepcrossError, match="is not a time"):
-        found([cell, cell])[1].times("time", "epoch")
+        detect([cell, cell])[1].times("time", "epoch")
 
 
 def test_words_for_missing_are_missing_times(train, score, tmp_path):
     texts = [*map(str, MOMENTS), "NULL", "NaT", "NA", ""]
-    column, batch = found(texts)
+    column, batch = detect(texts)
     assert np.isnan(batch.times("time", column.form).clock).tolist() == [False] * 60 + [True] * 4
     model = train({"y": [t[11:12] == "1" for t in texts] * 5, "time": texts * 5})
     export(model, tmp_path / "model.onnx")
