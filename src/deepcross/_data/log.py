@@ -83,9 +83,8 @@ class Log:
         for name in columns:
             if name not in pairs:
                 raise missing_column(name, reader.columns, reader.name)
-            if pairs[name] != name and self._state.is_first_report(
-                f"spelling of {name} in {reader.name}"
-            ):
+            topic = f"spelling of {name} in {reader.name}"
+            if pairs[name] != name and self._state.is_first_report(topic):
                 logging.getLogger("deepcross").info(
                     '%s: reading the column "%s" as "%s"', reader.name, pairs[name], name
                 )

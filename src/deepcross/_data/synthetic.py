@@ -59,9 +59,8 @@ def ad_log(rows: int, seed: int = 0) -> pa.Table:
     for name, code in codes.items():
         logit += world_rng.normal(0, 0.2, len(_CATEGORIES[name]))[code]
     for left, right in PLANTED:
-        logit += _cross_effects(world_rng, len(_CATEGORIES[left]), len(_CATEGORIES[right]))[
-            codes[left], codes[right]
-        ]
+        effects = _cross_effects(world_rng, len(_CATEGORIES[left]), len(_CATEGORIES[right]))
+        logit += effects[codes[left], codes[right]]
 
     text = {name: pa.array(_CATEGORIES[name]).take(code) for name, code in codes.items()}
     return pa.table(
