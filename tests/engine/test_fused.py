@@ -16,10 +16,10 @@ ROWS, WIDTH = 64, 21
 
 def network(**options):
     torch.manual_seed(0)
-    made = DeepCross(WIDTH, cross_layers=3, rank=5, hidden=(13, 7), **options)
-    for parameter in made.parameters():
+    module = DeepCross(WIDTH, cross_layers=3, rank=5, hidden=(13, 7), **options)
+    for parameter in module.parameters():
         parameter.data += 0.1 * torch.randn_like(parameter)
-    return made
+    return module
 
 
 def fuse(module, x0, dtype, training=None):
@@ -28,8 +28,9 @@ def fuse(module, x0, dtype, training=None):
     return fused
 
 
-def error(found, wanted):
-    return float((torch.as_tensor(found).float() - wanted.detach()).norm() / wanted.detach().norm())
+def relative_error(actual, expected):
+    expected = expected.detach()
+    return float((torch.as_tensor(actual).float() - expected).norm() / expected.norm())
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 0.15)])
@@ -39,20 +40,23 @@ def error(found, wanted):
 def test_logits_and_gradients_match_autograd(cross, structure, batch_norm, dtype, tolerance):
     module = network(cross=cross, structure=structure, batch_norm=batch_norm)
     reference = copy.deepcopy(module)
-    x0, d_logits = torch.randn(ROWS, WIDTH, requires_grad=True), torch.randn(ROWS)
+    x0 = torch.randn(ROWS, WIDTH, requires_grad=True)
+    d_logits = torch.randn(ROWS)
     logits = reference(x0)
     logits.backward(d_logits)
 
     fused = fuse(module, x0, dtype, Training(np.random.default_rng(0)))
     gradients = FlatParameters.copy_of(module, dtype)
-    assert error(fused.forward(), logits) < tolerance
+    assert relative_error(fused.forward(), logits) < tolerance
     fused.backward(d_logits.numpy(), gradients)
 
-    assert error(fused.x0.gradient.tensor, x0.grad) < tolerance
-    found = torch.cat([gradients[p].tensor.flatten() for p in module.parameters()])
-    assert error(found, torch.cat([p.grad.flatten() for p in reference.parameters()])) < tolerance
-    for own, other in zip(module.buffers(), reference.buffers(), strict=True):
-        assert not own.is_floating_point() or error(own, other) < tolerance
+    assert relative_error(fused.x0.gradient.tensor, x0.grad) < tolerance
+    actual = torch.cat([gradients[p].tensor.flatten() for p in module.parameters()])
+    expected = torch.cat([p.grad.flatten() for p in reference.parameters()])
+    assert relative_error(actual, expected) < tolerance
+    for actual, expected in zip(module.buffers(), reference.buffers(), strict=True):
+        if actual.is_floating_point():  # The running statistics, but not the count of batches.
+            assert relative_error(actual, expected) < tolerance
 
 
 @pytest.mark.parametrize("onednn", [False, True])
@@ -60,9 +64,10 @@ def test_scoring_matches_the_module_with_either_matrix_library(monkeypatch, oned
     if onednn and not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         pytest.skip("this build of torch has no oneDNN")
     monkeypatch.setattr(matmul, "prefers_onednn", lambda: onednn)
-    module, x0 = network(batch_norm=True, dropout=0.5), torch.randn(ROWS, WIDTH)
+    module = network(batch_norm=True, dropout=0.5)
+    x0 = torch.randn(ROWS, WIDTH)
     module(x0)  # Moves the running statistics.
-    assert error(fuse(module, x0, torch.float32).forward(), module.eval()(x0)) < 1e-5
+    assert relative_error(fuse(module, x0, torch.float32).forward(), module.eval()(x0)) < 1e-5
 
 
 def test_dropout_keeps_the_mean_and_has_the_gradient_of_its_own_mask():

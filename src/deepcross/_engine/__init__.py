@@ -1,1 +1,1 @@
-"""The network's arithmetic on a CPU: torch multiplies matrices, and kernels do all the rest."""
+"""The network's CPU arithmetic: torch multiplies matrices, and numba kernels do the rest."""

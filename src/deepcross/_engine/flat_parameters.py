@@ -9,7 +9,10 @@ from deepcross._engine.floats import Buffer
 
 
 class FlatParameters:
-    """One value for each of a network's parameters, matrices first. Index it with a parameter."""
+    """A flat array with a view for each parameter, such as `gradients[layer.weight]`.
+
+    The matrices come first and fill `matrix_size` items, so that weight decay can skip the vectors.
+    """
 
     def __init__(self, network: nn.Module, flat: torch.Tensor) -> None:
         parameters = sorted(network.parameters(), key=lambda parameter: parameter.dim() < 2)
@@ -22,6 +25,7 @@ class FlatParameters:
 
     @classmethod
     def copy_of(cls, network: nn.Module, dtype: torch.dtype) -> Self:
+        """Copy the network's current parameters into a new flat array of `dtype`."""
         size = sum(parameter.numel() for parameter in network.parameters())
         packed = cls(network, torch.empty(size, dtype=dtype))
         for parameter in network.parameters():

@@ -1,6 +1,7 @@
 """Arrays that torch and the kernels share, in float32 or bfloat16.
 
-NumPy has no bfloat16, so a kernel sees it as uint16, and goes through `load` and `rounded`.
+NumPy has no bfloat16, so a kernel sees it as uint16. It reads an item with `load`, and converts a
+result with `rounded` before storing it.
 """
 
 from typing import Any, NamedTuple, Self
@@ -11,17 +12,22 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+CACHE_LINE_BYTES = 64
+_INT32 = ir.IntType(32)
+
 
 class Buffer(NamedTuple):
-    """One piece of memory under two names."""
+    """A torch tensor and a NumPy array that share their memory."""
 
     tensor: torch.Tensor
     array: np.ndarray
 
     @classmethod
     def of(cls, tensor: torch.Tensor) -> Self:
-        is_short = tensor.dtype == torch.bfloat16
-        return cls(tensor, (tensor.view(torch.uint16) if is_short else tensor).numpy())
+        """Wrap a tensor without copying it."""
+        if tensor.dtype == torch.bfloat16:
+            return cls(tensor, tensor.view(torch.uint16).numpy())
+        return cls(tensor, tensor.numpy())
 
     @classmethod
     def zeros(cls, *shape: int, dtype: torch.dtype) -> Self:
@@ -29,42 +35,45 @@ class Buffer(NamedTuple):
 
 
 def aligned_copy(values: np.ndarray) -> np.ndarray:
-    """A copy that starts on a cache line, in NumPy's memory, which asks for huge pages."""
-    memory = np.empty(values.nbytes + 64, np.uint8)
-    copy = (
-        memory[-memory.ctypes.data % 64 :][: values.nbytes].view(values.dtype).reshape(values.shape)
-    )
+    """Copy an array to the start of a cache line. NumPy allocates, as it asks for huge pages."""
+    memory = np.empty(values.nbytes + CACHE_LINE_BYTES, np.uint8)
+    start = -memory.ctypes.data % CACHE_LINE_BYTES
+    copy = memory[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
     copy[:] = values
     return copy
 
 
-_BITS = ir.IntType(32)
-
-
 def widen(builder: Any, items: Any) -> Any:
-    """Emit code for one item or a vector of them as float32. A bfloat16 is a float32's top half."""
-    bits, floats = _BITS, ir.FloatType()
+    """Emit LLVM code that converts a scalar or a vector to float32, unless it is that already."""
+    bits, floats = _INT32, ir.FloatType()
     if isinstance(items.type, ir.VectorType):
-        bits, floats = (ir.VectorType(kind, items.type.count) for kind in (bits, floats))
+        bits = ir.VectorType(bits, items.type.count)
+        floats = ir.VectorType(floats, items.type.count)
     if items.type == floats:
         return items
+    # A bfloat16 is the top 16 bits of a float32.
     return builder.bitcast(builder.shl(builder.zext(items, bits), bits(16)), floats)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def load(_: Any, item: Any) -> Any:
-    """An array's item as a float32."""
-    return types.float32(item), lambda _context, builder, _types, values: widen(builder, values[0])
+    """Convert an item of a float32 or bfloat16 array to float32."""
+
+    def build(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return widen(builder, arguments[0])
+
+    return types.float32(item), build
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def rounded(_: Any, value: Any, array: Any) -> Any:
-    """A float32 as an item for `array`."""
+    """Convert a float32 to the item type of `array`: unchanged, or the nearest bfloat16."""
 
     def build(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         if array.dtype == types.float32:
             return arguments[0]
-        bits = builder.add(builder.bitcast(arguments[0], _BITS), _BITS(0x8000))
-        return builder.trunc(builder.lshr(bits, _BITS(16)), ir.IntType(16))
+        # Adding half of the last kept bit makes the shift round to nearest.
+        bits = builder.add(builder.bitcast(arguments[0], _INT32), _INT32(0x8000))
+        return builder.trunc(builder.lshr(bits, _INT32(16)), ir.IntType(16))
 
     return array.dtype(types.float32, array), build

@@ -1,7 +1,7 @@
-"""The element-wise work between matrix products, each piece in one pass over its rows.
+"""Fused element-wise kernels for the work between matrix products.
 
-Matrices are float32 or bfloat16 (see `floats`); parameter vectors are float32. A name that starts
-with `d_` is the gradient of the summed loss for what follows it.
+Matrices are float32 or bfloat16 (see `floats`); parameter vectors are float32. `z` is the result
+of a matrix product, and `d_x` is the gradient of the summed loss with respect to `x`.
 """
 
 import numpy as np
@@ -15,6 +15,7 @@ ZERO = np.float32(0)
 
 @kernel
 def store(values: Array, out: Array) -> None:
+    """Copy a float32 vector into `out`, rounding it if `out` is bfloat16."""
     for j in range(len(values)):
         out[j] = rounded(values[j], out)
 
@@ -31,12 +32,13 @@ def cross(x0: Array, x: Array, z: Array, bias: Array, out: Array) -> None:
 def cross_backward(
     x0: Array, z: Array, bias: Array, d_out: Array, is_first: bool, d_x0: Array, d_bias: Array
 ) -> None:
-    """Add to `d_x0`, and replace `z` by its gradient. In the first layer, `x` is `x0` too."""
-    total, through = np.zeros_like(bias), np.float32(is_first)
+    """Backward of `cross`: add to `d_x0`, set `d_bias`, and overwrite `z` with its gradient."""
+    total = np.zeros_like(bias)
+    skip = np.float32(is_first)  # In the first layer `x` is `x0`, so the skip connection adds 1.
     for i in range(len(x0)):
         for j in range(len(bias)):
             d = load(d_out[i, j])
-            d_x0[i, j] = rounded(load(d_x0[i, j]) + d * (load(z[i, j]) + bias[j] + through), d_x0)
+            d_x0[i, j] = rounded(load(d_x0[i, j]) + d * (load(z[i, j]) + bias[j] + skip), d_x0)
             z[i, j] = rounded(d * load(x0[i, j]), z)
             total[j] += d * load(x0[i, j])
     store(total, d_bias)
@@ -44,10 +46,12 @@ def cross_backward(
 
 @kernel
 def moments(z: Array, mean: Array, variance: Array) -> None:
+    """Write the mean and the biased variance of each column of `z`."""
     mean[:] = variance[:] = 0
     for i in range(len(z)):
         for j in range(len(mean)):
-            offset = load(z[i, j]) - load(z[0, j])  # Centred roughly, so the squares keep digits.
+            # Subtracting the first row avoids cancellation in the sum of squares.
+            offset = load(z[i, j]) - load(z[0, j])
             mean[j] += offset
             variance[j] += offset * offset
     for j in range(len(mean)):
@@ -56,34 +60,42 @@ def moments(z: Array, mean: Array, variance: Array) -> None:
 
 
 @kernel
-def normalize(z: Array, norm: tuple[Array, ...], momentum: float, eps: float, found: Array) -> None:
-    """Batch norm as a scale and a shift. `found` gets those, the mean and 1 / deviation.
+def batch_norm(
+    z: Array, state: tuple[Array, ...], momentum: float, eps: float, stats: Array
+) -> None:
+    """Compute batch norm as a scale and a shift for each column, which `activate` then applies.
 
-    `norm` is the weight, bias, running mean and running variance, which move by `momentum`.
+    `state` is the weight, bias, running mean and running variance; the last two are updated by
+    `momentum`. The rows of `stats` receive the scale, shift, mean and 1 / standard deviation.
     """
-    weight, bias, running_mean, running_variance = norm
-    scale, shift, mean, inverse = found[0], found[1], found[2], found[3]
-    moments(z, mean, inverse)
+    weight, bias, running_mean, running_variance = state
+    scale, shift, mean, inv_std = stats[0], stats[1], stats[2], stats[3]
+    moments(z, mean, inv_std)  # `inv_std` holds the variance until the loop inverts it.
     for j in range(len(mean)):
         if momentum:
-            unbiased = inverse[j] * len(z) / max(len(z) - 1, 1)
+            unbiased = inv_std[j] * len(z) / max(len(z) - 1, 1)
             running_mean[j] += momentum * (mean[j] - running_mean[j])
             running_variance[j] += momentum * (unbiased - running_variance[j])
-        inverse[j] = 1 / np.sqrt(inverse[j] + eps)
-        scale[j] = weight[j] * inverse[j]
+        inv_std[j] = 1 / np.sqrt(inv_std[j] + eps)
+        scale[j] = weight[j] * inv_std[j]
         shift[j] = bias[j] - mean[j] * scale[j]
 
 
 @kernel
-def normalize_backward(z: Array, found: Array, d: Array, d_shift: Array, d_weight: Array) -> None:
-    """Replace `d`, the gradient of batch norm's output, by that of `z`."""
-    scale, mean, inverse = found[0], found[2], found[3]
-    total, slope, offset = np.zeros_like(mean), np.empty_like(mean), np.empty_like(mean)
+def batch_norm_backward(z: Array, stats: Array, d: Array, d_shift: Array, d_weight: Array) -> None:
+    """Overwrite `d`, the gradient of batch norm's output, with that of `z`, and set `d_weight`.
+
+    `stats` comes from `batch_norm`, and `d_shift` from `activate_backward`.
+    """
+    scale, mean, inv_std = stats[0], stats[2], stats[3]
+    total = np.zeros_like(mean)
+    slope = np.empty_like(mean)
+    offset = np.empty_like(mean)
     for i in range(len(z)):
         for j in range(len(mean)):
-            total[j] += load(d[i, j]) * (load(z[i, j]) - mean[j]) * inverse[j]
+            total[j] += load(d[i, j]) * (load(z[i, j]) - mean[j]) * inv_std[j]
     for j in range(len(mean)):
-        slope[j] = total[j] * inverse[j] / len(z)
+        slope[j] = total[j] * inv_std[j] / len(z)
         offset[j] = d_shift[j] / len(z) - mean[j] * slope[j]
     for i in range(len(z)):
         for j in range(len(mean)):
@@ -93,8 +105,9 @@ def normalize_backward(z: Array, found: Array, d: Array, d_shift: Array, d_weigh
 
 @kernel
 def activate(z: Array, scale: Array, shift: Array, masks: Array, seed: int, out: Array) -> None:
-    """`out = relu(z * scale + shift) * mask`, with each row's mask cut from `masks` at random."""
+    """`out = relu(z * scale + shift) * mask`. A row's dropout mask is a random slice of `masks`."""
     for i in range(len(z)):
+        # A linear congruential generator with Knuth's constants. Its high bits are the most random.
         seed = seed * 6364136223846793005 + 1442695040888963407
         mask = masks[(seed >> 33 & 0x7FFFFFFF) % (len(masks) - len(scale) + 1) :]
         for j in range(len(scale)):
@@ -102,10 +115,13 @@ def activate(z: Array, scale: Array, shift: Array, masks: Array, seed: int, out:
 
 
 @kernel
-def activate_backward(out: Array, boost: float, d: Array, d_shift: Array) -> None:
-    """Pass `d` back through ReLU and dropout, in place. Kept units were multiplied by `boost`."""
+def activate_backward(out: Array, dropout_scale: float, d: Array, d_shift: Array) -> None:
+    """Backward of ReLU and dropout: update `d` in place, and write its column sums to `d_shift`.
+
+    `dropout_scale` is the factor by which dropout multiplied the units that it kept.
+    """
     d_shift[:] = 0
-    factor = np.float32(boost)
+    factor = np.float32(dropout_scale)
     for i in range(len(out)):
         for j in range(len(d_shift)):
             passed = load(d[i, j]) * (factor if load(out[i, j]) > ZERO else ZERO)
@@ -125,6 +141,7 @@ def head(x: Array, weight: Array, logits: Array) -> None:
 
 @kernel
 def head_backward(x: Array, weight: Array, d_logits: Array, d_x: Array, d_weight: Array) -> None:
+    """Backward of `head`: set `d_x` and `d_weight`."""
     total = np.zeros_like(weight)
     for i in range(len(x)):
         d = d_logits[i]

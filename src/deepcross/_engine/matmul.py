@@ -1,4 +1,4 @@
-"""Torch's CPU libraries: which is the fastest at a matrix product, and their threads."""
+"""Matrix products on a CPU: the choice between MKL and oneDNN, and their thread count."""
 
 import functools
 from collections.abc import Iterator
@@ -15,8 +15,8 @@ torch.zeros(1, dtype=torch.float32, device="cpu").exp()
 @functools.cache
 def has_bfloat16() -> bool:
     """Whether the CPU multiplies bfloat16 in hardware. Emulated, it is slower than float32."""
-    found = torch.cpu.get_capabilities()
-    native = found.get("avx512_bf16") or found.get("amx_bf16")
+    capabilities = torch.cpu.get_capabilities()
+    native = capabilities.get("avx512_bf16") or capabilities.get("amx_bf16")
     return bool(native) and torch.backends.mkldnn.is_available()
 
 
@@ -35,7 +35,10 @@ def multiply(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor, *, add: bool =
     """Set `out` to `a @ b`, or add that to it."""
     if a.dtype == torch.float32 and prefers_onednn():
         product = torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], "")
-        out.add_(product) if add else out.copy_(product)
+        if add:
+            out.add_(product)
+        else:
+            out.copy_(product)
     elif add:
         out.addmm_(a, b)
     else:
@@ -46,8 +49,8 @@ def multiply(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor, *, add: bool =
 def torch_threads(count: int) -> Iterator[None]:
     """Limit each torch call to `count` threads, while we spread whole tasks over the cores.
 
-    A pool's thread must enter this too. MKL and oneDNN give it every core until torch has been
-    asked about threads from within it.
+    Each thread of a pool must enter this too: MKL and oneDNN use every core on a new thread until
+    that thread has called `torch.get_num_threads`.
     """
     if (before := torch.get_num_threads()) == count:
         yield

@@ -1,6 +1,6 @@
 """Vector instructions for embeddings, which are too short for the compiler to vectorise well.
 
-A position counts items from the start of a C-contiguous array, whatever its shape.
+Positions are flat indices: they count items from the start of a C-contiguous array of any shape.
 """
 
 from typing import Any
@@ -12,41 +12,42 @@ from numba.extending import intrinsic
 
 from deepcross._engine.floats import widen
 
-LANES = 8
+LANES = 8  # The float32 values in one 256-bit register.
 _INDEX, _INT = ir.IntType(64), ir.IntType(32)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def blend(_: Any, out: Any, at: Any, kept: Any, source: Any, start: Any, share: Any, n: Any) -> Any:
-    """`out[at : at + n] = kept * out[at : at + n] + share * source[start : start + n]`
+def blend(_: Any, out: Any, at: Any, beta: Any, source: Any, start: Any, alpha: Any, n: Any) -> Any:
+    """`out[at : at + n] = beta * out[at : at + n] + alpha * source[start : start + n]`
 
-    `out` is float32. With `kept` as None it is only written, so it may hold anything.
+    `out` is float32. If `beta` is None, `out` is not read, so it may be uninitialised.
     """
-    is_read = kept != types.none
+    reads_out = beta != types.none
+    beta_type = types.float32 if reads_out else types.none
     signature = types.none(
-        *(out, types.int64, types.float32 if is_read else kept),
-        *(source, types.int64, types.float32, types.int64),
+        out, types.int64, beta_type, source, types.int64, types.float32, types.int64
     )
 
     def build(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        target = _address(context, builder, out, values[0], values[1])
-        origin = _address(context, builder, source, values[3], values[4])
+        # The arguments of `blend` are numba types. These are their LLVM values.
+        out_value, at_value, beta_value, source_value, start_value, alpha_value, length = values
+        target = _address(context, builder, out, out_value, at_value)
+        origin = _address(context, builder, source, source_value, start_value)
 
-        def run(first: Any, stop: Any, lanes: int) -> None:
+        def emit_loop(first: Any, stop: Any, lanes: int) -> None:
             with cgutils.for_range_slice(builder, first, stop, _INDEX(lanes)) as (j, _):
-                items = widen(builder, builder.load(_vector(builder, origin, j, lanes), align=2))
-                result = builder.fmul(items, _splat(builder, values[5], lanes))
-                place = _vector(builder, target, j, lanes)
-                if is_read:
-                    old = builder.fmul(
-                        builder.load(place, align=4), _splat(builder, values[2], lanes)
-                    )
-                    result = builder.fadd(result, old)
-                builder.store(result, place, align=4)
+                items = builder.load(_vector_pointer(builder, origin, j, lanes), align=2)
+                result = builder.fmul(widen(builder, items), _splat(builder, alpha_value, lanes))
+                pointer = _vector_pointer(builder, target, j, lanes)
+                if reads_out:
+                    old = builder.load(pointer, align=4)
+                    scaled_old = builder.fmul(old, _splat(builder, beta_value, lanes))
+                    result = builder.fadd(result, scaled_old)
+                builder.store(result, pointer, align=4)
 
-        whole = builder.and_(values[6], _INDEX(-LANES))
-        run(_INDEX(0), whole, LANES)
-        run(whole, values[6], 1)
+        vectorized_length = builder.and_(length, _INDEX(-LANES))  # A multiple of LANES.
+        emit_loop(_INDEX(0), vectorized_length, lanes=LANES)
+        emit_loop(vectorized_length, length, lanes=1)
         return context.get_dummy_value()
 
     return signature, build
@@ -54,27 +55,31 @@ def blend(_: Any, out: Any, at: Any, kept: Any, source: Any, start: Any, share: 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def prefetch(_: Any, array: Any, at: Any) -> Any:
-    """Start loading the item at a position into the cache."""
+    """Ask the CPU to start loading `array.flat[at]` into its cache."""
 
     def build(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         address = builder.bitcast(_address(context, builder, array, *values), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])  # To read, keep near, data.
+        # LLVM's flags: for a read (0), with the highest locality (3), into the data cache (1).
+        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
         return context.get_dummy_value()
 
     return types.none(array, types.int64), build
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, position: Any) -> Any:
+    """Emit a pointer to the item at `position` of an array whose numba type is `kind`."""
     return builder.gep(context.make_array(kind)(context, builder, array).data, [position])
 
 
-def _vector(builder: Any, items: Any, position: Any, lanes: int) -> Any:
+def _vector_pointer(builder: Any, items: Any, position: Any, lanes: int) -> Any:
+    """Emit a pointer to the vector of `lanes` items that starts at `items[position]`."""
     kind = ir.VectorType(items.type.pointee, lanes)
     return builder.bitcast(builder.gep(items, [position]), kind.as_pointer())
 
 
 def _splat(builder: Any, value: Any, lanes: int) -> Any:
+    """Emit a vector that holds `value` in every lane."""
     first = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, _INT(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_INT, lanes)(None))
