@@ -1,4 +1,4 @@
-"""Scores to figures, and logits to calibrated probabilities. Needs only NumPy."""
+"""Evaluation metrics, their confidence intervals, and calibration. Needs only NumPy."""
 
 from .accumulator import MetricAccumulator, Metrics
 from .calibration import Calibration

@@ -8,13 +8,14 @@ from numpy.typing import ArrayLike
 
 from .rows import Floats, checked_rows, require
 
-# One row tells at most 1/4 about a logit, so the prior on the level is worth two rows. That on the
-# slope is firmer, so that a handful of clicks cannot flatten a model that has learned something.
+# The precisions of the Gaussian priors on the level (the calibrated logit at the median logit) and
+# on the slope. One row carries at most 1/4 of Fisher information, so the first is worth two rows.
+# The second is stronger, so that a few clicks cannot flatten a model that has learned something.
 _PRIOR_PRECISIONS = np.array([0.5, 4.0])
 # Far past any real logit; it keeps infinities out of the arithmetic.
-_LARGEST_LOGIT = 1e6
-# A typical logit beyond this is a broken model's, and the prior does not defend it.
-_LARGEST_PRIOR_LOGIT = 10.0
+_MAX_LOGIT = 1e6
+# Only a broken model has a median logit beyond this, so the prior's mean is clipped to it.
+_MAX_PRIOR_LOGIT = 10.0
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,8 @@ class Calibration:
     intercept: float = 0.0
 
     def probabilities(self, logits: ArrayLike) -> Floats:
-        """Give float64 probabilities, in the shape of ``logits``."""
-        return _sigmoid(self.slope * _bounded(logits) + self.intercept)
+        """Return float64 probabilities, in the shape of ``logits``."""
+        return _sigmoid(self.slope * _clipped(logits) + self.intercept)
 
     @classmethod
     def fit(cls, logits: ArrayLike, labels: ArrayLike, weights: ArrayLike | None = None) -> Self:
@@ -44,41 +45,47 @@ class Calibration:
         >>> line.probabilities([-2, 2]).round(2).tolist()
         [0.5, 0.5]
         """
-        y, z, w = checked_rows(labels, _bounded(logits), weights)
+        y, z, w = checked_rows(labels, _clipped(logits), weights)
         require(~np.isnan(z), z, "logits must be numbers")
         if not w.any():
             return cls()
-        # Turning the line about a typical logit keeps the prior on the slope out of the level.
+        # Centring on a median logit keeps the prior on the slope from biasing the level.
         center = float(np.median(z[:: max(1, len(z) // 1024)]))
-        offsets, rates, sizes = _grouped(z - center, y, w / w.mean())
+        offsets, rates, sizes = _binned(z - center, y, w / w.mean())
         design = np.stack([np.ones_like(offsets), offsets], axis=1)
-        prior = np.array([np.clip(center, -_LARGEST_PRIOR_LOGIT, _LARGEST_PRIOR_LOGIT), 1.0])
+        prior = np.array([np.clip(center, -_MAX_PRIOR_LOGIT, _MAX_PRIOR_LOGIT), 1.0])
         level, slope = _logistic_regression(design, rates, sizes, prior)
         if slope < 0:
             # The loss is convex, so the best slope that is not negative is then 0.
-            (level,), slope = _logistic_regression(design[:, :1], rates, sizes, prior[:1]), 0.0
+            slope = 0.0
+            [level] = _logistic_regression(design[:, :1], rates, sizes, prior[:1])
         return cls(slope=float(slope), intercept=float(level - slope * center))
 
     def relevelled(self, logits: ArrayLike, labels: ArrayLike, weights: ArrayLike) -> Self:
-        """The same slope, with the intercept at which these rows' clicks add up."""
-        y, z, w = checked_rows(labels, _bounded(logits), weights)
-        intercept, w = self.intercept, w / max(w.mean(), 1e-300)
-        for _ in range(30):
+        """Keep the slope, and refit the intercept so that predicted clicks match observed ones."""
+        y, z, w = checked_rows(labels, _clipped(logits), weights)
+        w = w / max(w.mean(), 1e-300)
+        intercept = self.intercept
+        precision = _PRIOR_PRECISIONS[0]
+        for _ in range(30):  # Newton steps, clipped so that they cannot overshoot far.
             p = _sigmoid(self.slope * z + intercept)
-            slope = w @ (y - p) - _PRIOR_PRECISIONS[0] * (intercept - self.intercept)
-            intercept += np.clip(slope / (w @ (p * (1 - p)) + _PRIOR_PRECISIONS[0]), -1, 1)
-        return type(self)(self.slope, float(intercept))
+            gradient = w @ (y - p) - precision * (intercept - self.intercept)
+            curvature = w @ (p * (1 - p)) + precision
+            intercept += np.clip(gradient / curvature, -1, 1)
+        return type(self)(slope=self.slope, intercept=float(intercept))
 
 
-def _grouped(offsets: Floats, labels: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    """Pool rows whose offsets agree within 1%; give each pool's mean offset, rate and weight.
+def _binned(offsets: Floats, labels: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """Bin rows whose offsets agree within 1%. Return each bin's mean offset, click rate and weight.
 
-    Newton's steps then read a few thousand pools, however many rows there are.
+    Newton's steps then read a few thousand bins, however many rows there are.
     """
-    pools = (offsets.astype(np.float32).view(np.uint32) >> 16).astype(np.intp)
-    sizes = np.bincount(pools, weights).astype(np.float64, copy=False)
+    # The top 16 bits of a float32 are its sign, its exponent and 7 bits of its mantissa.
+    bins = (offsets.astype(np.float32).view(np.uint32) >> 16).astype(np.intp)
+    sizes = np.bincount(bins, weights).astype(np.float64, copy=False)
     used = np.flatnonzero(sizes > 0)
-    means, rates = (np.bincount(pools, weights * x)[used] / sizes[used] for x in (offsets, labels))
+    means = np.bincount(bins, weights * offsets)[used] / sizes[used]
+    rates = np.bincount(bins, weights * labels)[used] / sizes[used]
     return means, rates, sizes[used]
 
 
@@ -92,24 +99,25 @@ def _logistic_regression(design: Floats, rates: Floats, sizes: Floats, prior: Fl
         penalty = precisions @ np.square(line - prior) / 2
         return float(sizes @ (softplus - rates * logits) + penalty)
 
-    # From zero no row is saturated, whatever the scale of the logits.
+    # Start at zero, where no row's sigmoid is saturated, whatever the scale of the logits.
     line = np.zeros_like(prior)
-    current = loss(line)
+    current_loss = loss(line)
     for _ in range(100):
         p = _sigmoid(design @ line)
         gradient = (sizes * (p - rates)) @ design + precisions * (line - prior)
         hessian = (design.T * (sizes * p * (1 - p))) @ design + np.diag(precisions)
         step = np.linalg.solve(hessian, gradient)
-        if gradient @ step < 1e-12 * (1 + current):
+        if gradient @ step < 1e-12 * (1 + current_loss):
             break
-        while (trial := loss(line - step)) > current:
+        while (new_loss := loss(line - step)) > current_loss:
             step /= 2
-        line, current = line - step, trial
+        line = line - step
+        current_loss = new_loss
     return line
 
 
-def _bounded(logits: ArrayLike) -> Floats:
-    return np.asarray(logits, dtype=np.float64).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)
+def _clipped(logits: ArrayLike) -> Floats:
+    return np.asarray(logits, dtype=np.float64).clip(-_MAX_LOGIT, _MAX_LOGIT)
 
 
 def _sigmoid(logits: Floats) -> Floats:

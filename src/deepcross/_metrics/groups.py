@@ -8,7 +8,9 @@ from .rows import Floats
 def group_auc(
     groups: np.ndarray, labels: Floats, probabilities: Floats, weights: Floats
 ) -> tuple[float | None, int]:
-    """The mean AUC of the groups that have both classes, by their weight, and their number.
+    """Return the mean AUC of the groups that have both classes, and the number of those groups.
+
+    Each group counts by the total weight of its rows.
 
     >>> rows = np.array([[0, 0, 1, 1, 2], [0, 1, 0, 1, 1], [0.1, 0.2, 0.5, 0.5, 0.9], [1] * 5])
     >>> group_auc(*rows)
@@ -18,16 +20,24 @@ def group_auc(
         return None, 0
     order = np.lexsort((probabilities, groups))
     groups, scores = groups[order], probabilities[order]
-    is_first = np.append(True, groups[1:] != groups[:-1])
-    ties = np.flatnonzero(is_first | np.append(True, scores[1:] != scores[:-1]))
-    clicks, skips = (np.add.reduceat((weights * y)[order], ties) for y in (labels, 1 - labels))
-    firsts = np.flatnonzero(is_first[ties])
-    below = np.cumsum(skips) - skips
-    below -= np.repeat(below[firsts], np.diff(firsts, append=len(ties)))
-    wins, clicks, skips = (
-        np.add.reduceat(x, firsts) for x in (clicks * (below + skips / 2), clicks, skips)
-    )
-    if not (both := (clicks > 0) & (skips > 0)).any():
+    starts_group = np.append(True, groups[1:] != groups[:-1])
+
+    # Sum each run of rows that share a group and a score, since they are ties.
+    run_starts = np.flatnonzero(starts_group | np.append(True, scores[1:] != scores[:-1]))
+    positives = np.add.reduceat((weights * labels)[order], run_starts)
+    negatives = np.add.reduceat((weights * (1 - labels))[order], run_starts)
+
+    # For each run, the weight of the negatives that score lower within its group.
+    first_runs = np.flatnonzero(starts_group[run_starts])
+    below = np.cumsum(negatives) - negatives
+    below -= np.repeat(below[first_runs], np.diff(first_runs, append=len(run_starts)))
+
+    wins = np.add.reduceat(positives * (below + negatives / 2), first_runs)
+    group_positives = np.add.reduceat(positives, first_runs)
+    group_negatives = np.add.reduceat(negatives, first_runs)
+    has_both = (group_positives > 0) & (group_negatives > 0)
+    if not has_both.any():
         return None, 0
-    aucs = wins[both] / (clicks * skips)[both]
-    return float(np.average(aucs, weights=(clicks + skips)[both])), int(both.sum())
+    aucs = wins[has_both] / (group_positives * group_negatives)[has_both]
+    group_weights = (group_positives + group_negatives)[has_both]
+    return float(np.average(aucs, weights=group_weights)), int(has_both.sum())

@@ -2,15 +2,18 @@
 
 import math
 
-Z = 1.959964
+Z = 1.959964  # The 97.5th percentile of the standard normal distribution.
 
 
 def rate_interval(rate: float, rows: float) -> tuple[float, float]:
-    """Wilson's score interval.
+    """Return the 95% Wilson score interval of a rate that was observed on `rows` rows.
 
     >>> [round(end, 3) for end in rate_interval(0.2, 50)]
     [0.112, 0.33]
     """
-    pull = Z * Z / rows
-    half = math.sqrt(pull * (rate * (1 - rate) + pull / 4))
-    return max((rate + pull / 2 - half) / (1 + pull), 0), (rate + pull / 2 + half) / (1 + pull)
+    shrinkage = Z * Z / rows
+    center = rate + shrinkage / 2
+    margin = math.sqrt(shrinkage * (rate * (1 - rate) + shrinkage / 4))
+    low = (center - margin) / (1 + shrinkage)
+    high = (center + margin) / (1 + shrinkage)
+    return max(low, 0), high

@@ -9,7 +9,7 @@ Floats = NDArray[np.float64]
 def checked_rows(
     labels: ArrayLike, scores: ArrayLike, weights: ArrayLike | None
 ) -> tuple[Floats, Floats, Floats]:
-    """Give labels, scores and weights of one length. The scores' range is the caller's to check."""
+    """Return labels, scores and weights of one length. The caller must check the scores' range."""
     y = np.asarray(labels, dtype=np.float64)
     s = np.asarray(scores, dtype=np.float64)
     w = np.ones_like(y) if weights is None else np.asarray(weights, dtype=np.float64)
@@ -24,6 +24,6 @@ def checked_rows(
 
 
 def require(valid: NDArray[np.bool_], values: Floats, rule: str) -> None:
-    """Refuse the first value that breaks a rule."""
+    """Raise a ValueError that states `rule` and shows the first value that is not `valid`."""
     if not valid.all():
         raise ValueError(f"{rule}, got {values[valid.argmin()]}")
