@@ -25,7 +25,7 @@ def version(server):
 
 
 def ask_until(server, condition):
-    """Every request on the way must succeed."""
+    """Send requests until `condition(model_version)` holds. Every one must succeed."""
     deadline = time.monotonic() + 60
     while not condition(version(server)):
         assert time.monotonic() < deadline
@@ -44,7 +44,8 @@ def test_a_new_model_is_picked_up_and_a_damaged_one_is_not(
 ):
     path = shutil.copy(exported, tmp_path / "ads.onnx")
     with serving(path, "--workers", str(workers), TMPDIR=str(tmp_path)) as server:
-        old, refused = version(server), f'model_loads_total{{result="refused"}} {workers}'
+        old = version(server)
+        refused = f'model_loads_total{{result="refused"}} {workers}'
         ask_until(server, lambda _: len(list(tmp_path.glob("*/metrics-*.json"))) == workers)
         path.write_bytes(exported.read_bytes()[:-1000])
         ask_until(server, lambda _: refused in server.ask("/metrics")[1])
@@ -54,15 +55,17 @@ def test_a_new_model_is_picked_up_and_a_damaged_one_is_not(
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="memory is given back through glibc")
-def test_swaps_do_not_grow_the_server(serving, train, tmp_path):
-    ids, path = [f"a user with the number {n}" for n in range(60_000)], tmp_path / "ads.onnx"
+def test_reloads_do_not_grow_the_server(serving, train, tmp_path):
+    ids = [f"a user with the number {n}" for n in range(60_000)]
+    path = tmp_path / "ads.onnx"
     log = {"click": np.arange(2 * len(ids)) % 3 // 2, "user_id": 2 * ids}
     export(train(log, epochs=1, statistics=0), path)
     with serving(path) as server:
 
         def mebibytes():
             version(server)
-            return int(Path(f"/proc/{server.process.pid}/statm").read_text().split()[1]) / 256
+            resident_pages = Path(f"/proc/{server.process.pid}/statm").read_text().split()[1]
+            return int(resident_pages) / 256
 
         before = mebibytes()
         for _ in range(3):

@@ -27,9 +27,12 @@ ROWS = st.fixed_dictionaries(
 
 @pytest.fixture(scope="module")
 def shipped(train, serving, tmp_path_factory):
-    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("shipped")
+    """A model, its folder, its ONNX session and its server."""
+    rng = np.random.default_rng(0)
+    folder = tmp_path_factory.mktemp("shipped")
     log = pd.DataFrame({name: rng.choice(WORDS, 900) for name in ("ad", "tags")})
-    log["x"], log["at"] = rng.integers(0, 9, 900), pd.date_range("2024", periods=900, freq="h")
+    log["x"] = rng.integers(0, 9, 900)
+    log["at"] = pd.date_range("2024", periods=900, freq="h")
     log.insert(0, "y", log.ad.str.len() + log.tags.str.len() + log.x + log["at"].dt.hour > 19)
     model = train(log, multi=["tags"], numeric=["x"])
     export(model, folder / "model.onnx")

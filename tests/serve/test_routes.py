@@ -19,6 +19,7 @@ NUMBERS = ("price", "view_count")
 
 
 def arrays():
+    """Yield each column's name, protocol datatype and values."""
     for name in NEW.column_names:
         if name in NUMBERS:
             yield name, "FP64", NEW[name].to_numpy().astype(float)
@@ -92,11 +93,13 @@ def test_kserves_client(server, wanted, binary):
     assert asyncio.run(ask()).outputs[0].as_numpy() == wanted
 
 
-def one(**changes):
+def two_rows(**changes):
+    """Return a /predict body of two rows, with `changes` made to the second."""
     return {"rows": [ROWS[0], ROWS[1] | changes]}
 
 
 def tensor(**changes):
+    """Return an /infer body of one input tensor, with `changes` made to it."""
     return {
         "inputs": [{"name": "site", "datatype": "BYTES", "shape": [1], "data": ["a"]} | changes]
     }
@@ -112,11 +115,11 @@ INFER = "/v2/models/ads/infer"
         ("/predict", [], 400, "JSON object"),
         ("/predict", {"rows": [1]}, 400, '"rows" must be a list of objects'),
         ("/predict", {"rows": [{"user_id": 1}]}, 400, '"country" is absent'),
-        ("/predict", one(price="cheap"), 400, '"price", row 1: "cheap" is not a number'),
-        ("/predict", one(site=["a"]), 400, '"site", row 1: expected a single value'),
-        ("/predict", one(interests=[["a"]]), 400, '"interests", row 1'),
-        ("/predict", one(interests="a|" * 2000), 400, "the limit is 1,000"),
-        ("/predict", one(site="a" * 70_000), 400, "the limit is 65,536"),
+        ("/predict", two_rows(price="cheap"), 400, '"price", row 1: "cheap" is not a number'),
+        ("/predict", two_rows(site=["a"]), 400, '"site", row 1: expected a single value'),
+        ("/predict", two_rows(interests=[["a"]]), 400, '"interests", row 1'),
+        ("/predict", two_rows(interests="a|" * 2000), 400, "the limit is 1,000"),
+        ("/predict", two_rows(site="a" * 70_000), 400, "the limit is 65,536"),
         ("/predict", {"rows": [{}] * 10_001}, 413, "the limit is 10,000"),
         ("/predict", b"[" * 100_000, 400, "nested too deeply"),
         ("/rank", {"candidates": [{"adid": 1}], "context": ROWS[0]}, 400, 'such as "adid"'),
@@ -142,9 +145,8 @@ def test_a_bad_request_is_refused_with_its_cause(server, path, body, status, wor
 
 def test_size_is_limited_before_and_after_decompression(server):
     assert server.ask("/predict", b"", Content_Length=str(9 << 20))[0] == 413
-    assert (
-        server.ask("/predict", gzip.compress(b" " * (9 << 20)), Content_Encoding="gzip")[0] == 413
-    )
+    compressed = gzip.compress(b" " * (9 << 20))
+    assert server.ask("/predict", compressed, Content_Encoding="gzip")[0] == 413
 
 
 def test_openapi_is_valid_and_names_the_columns(server):
@@ -159,7 +161,7 @@ def test_metrics_count_what_was_scored(server):
         return {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
 
     before = scrape()
-    _, reply = server.ask("/predict", one(site="unheard of", price=None))
+    _, reply = server.ask("/predict", two_rows(site="unheard of", price=None))
     added = {key: value - before.get(key, 0) for key, value in scrape().items()}
     assert added["deepcross_rows_total",] == added["deepcross_score_count",] == 2
     assert added["deepcross_score_sum",] == pytest.approx(sum(reply["probabilities"]))

@@ -1,1 +1,1 @@
-"""An exported file behind HTTP. Nothing here imports torch."""
+"""The HTTP server for an exported ONNX model. Nothing here imports torch."""

@@ -1,4 +1,4 @@
-"""The routes of one worker, and the guards in front of them."""
+"""The routes of one worker, with authentication, load shedding and model reloading."""
 
 import asyncio
 import hmac
@@ -26,135 +26,163 @@ from deepcross._runtime import Scorer
 from deepcross._serve import body, json_routes, memory, protocol
 from deepcross._serve.body import RequestError
 from deepcross._serve.metrics import ServerMetrics
-from deepcross._serve.watch import Watched, repeating
+from deepcross._serve.watch import FileWatcher, run_periodically
 
-MAX_WAITING_REQUESTS, MAX_WAITING_BYTES = 256, 64 << 20
-BODY_SECONDS = 30
-RETIRING_SECONDS = 2 * BODY_SECONDS  # By then, no request holds the model before a swap.
+# Past either limit, a worker answers 503.
+MAX_WAITING_REQUESTS = 256
+MAX_WAITING_BYTES = 64 << 20
+BODY_TIMEOUT_SECONDS = 30
+# How long to keep trimming the heap after a reload. By then no request holds the old model.
+TRIM_SECONDS = 2 * BODY_TIMEOUT_SECONDS
 
 Handler = Callable[[Request], Awaitable[Response]]
-Work = Callable[[Request, bytes, Scorer], Response]
+# Answers a request from its decompressed body. It blocks, so it runs off the event loop.
+BlockingHandler = Callable[[Request, bytes, Scorer], Response]
 
 logger = logging.getLogger("deepcross")
 
 
 @dataclass(frozen=True)
 class Options:
-    path: Path
-    name: str
-    token: str
+    """What a worker needs in order to start."""
+
+    path: Path  # The ONNX file.
+    name: str  # The model's name in routes.
+    token: str  # Empty for no authentication.
     threads: int
-    shared_folder: Path
+    shared_folder: Path  # Where every worker writes its metrics.
 
 
 class Service:
-    """A request keeps the scorer that it started with, so a new model disturbs none."""
+    """One worker's model and routes.
+
+    A request keeps the scorer that it started with, so a reload does not affect it.
+    """
 
     def __init__(self, options: Options) -> None:
-        self._options, self._watched = options, Watched(options.path)
-        memory.keep_large_blocks_apart()
-        self._scorer, self._loaded_at = Scorer(options.path, options.threads), time.monotonic()
+        self._options = options
+        self._watcher = FileWatcher(options.path)
+        memory.pin_mmap_threshold()
+        self._scorer = Scorer(options.path, options.threads)
+        self._loaded_at = time.monotonic()
         self._metrics = ServerMetrics(options.shared_folder)
-        self._pool = ThreadPoolExecutor(1)
+        self._pool = ThreadPoolExecutor(max_workers=1)
         self._waiting_requests = self._waiting_bytes = 0
 
     def app(self) -> Starlette:
-        name, has_token = self._options.name, bool(self._options.token)
+        """Create the ASGI app."""
+        name = self._options.name
         about = {"name": "deepcross", "version": version("deepcross")}
-        describe = partial(json_routes.openapi, name=name, has_token=has_token)
+        describe = partial(json_routes.openapi, name=name, has_token=bool(self._options.token))
         routes = [
-            self._post("/predict", partial(self._plain, json_routes.predict)),
-            self._post("/rank", partial(self._plain, json_routes.rank)),
+            self._post("/predict", partial(self._answer_json, json_routes.predict)),
+            self._post("/rank", partial(self._answer_json, json_routes.rank)),
             self._get("/v2", lambda _: about | {"extensions": ["binary_tensor_data"]}),
-            self._get("/v2/health/live", lambda _: {"live": True}, is_open=True),
-            self._get("/v2/health/ready", lambda _: {"ready": True}, is_open=True),
+            self._get("/v2/health/live", lambda _: {"live": True}, is_public=True),
+            self._get("/v2/health/ready", lambda _: {"ready": True}, is_public=True),
             self._get("/openapi.json", describe),
             self._route("GET", "/metrics", self._scrape),
         ]
         for model in ("/v2/models/{name}", "/v2/models/{name}/versions/{version}"):
             routes += [
                 self._get(model, partial(protocol.metadata, name=name)),
-                self._get(f"{model}/ready", lambda _: {"name": name, "ready": True}, is_open=True),
+                self._get(
+                    f"{model}/ready", lambda _: {"name": name, "ready": True}, is_public=True
+                ),
                 self._post(f"{model}/infer", self._infer),
             ]
 
         @asynccontextmanager
         async def lifespan(_: Starlette) -> AsyncIterator[None]:
-            with repeating(self._tend), self._pool:
+            with run_periodically(self._housekeeping), self._pool:
                 yield
 
         return Starlette(
             routes=routes, exception_handlers={HTTPException: _no_route}, lifespan=lifespan
         )
 
-    def _tend(self) -> None:
+    def _housekeeping(self) -> None:
+        """Write out the metrics, reload the model if its file changed, and free the old one."""
         with suppress(OSError):  # A full disk must not stop models from being picked up.
-            self._metrics.share()
-        if self._watched.has_changed():
+            self._metrics.flush()
+        if self._watcher.has_changed():
             try:
                 self._scorer = Scorer(self._options.path, self._options.threads)
             except DeepcrossError as error:
-                self._metrics.count("model_loads", "refused")
+                self._metrics.increment("model_loads", "refused")
                 logger.warning(f"still serving version {self._scorer.version}: {error}")
             else:
-                self._metrics.count("model_loads", "loaded")
+                self._metrics.increment("model_loads", "loaded")
                 logger.info(f"now serving version {self._scorer.version}")
             self._loaded_at = time.monotonic()
-        if time.monotonic() < self._loaded_at + RETIRING_SECONDS:
-            memory.give_back()
+        if time.monotonic() < self._loaded_at + TRIM_SECONDS:
+            memory.trim_heap()
 
-    def _route(self, method: str, path: str, handle: Handler, *, is_open: bool = False) -> Route:
+    def _route(self, method: str, path: str, handle: Handler, *, is_public: bool = False) -> Route:
+        """Make a route that checks access, turns a `RequestError` into a reply, and is counted."""
+
         async def answer(request: Request) -> Response:
             start = time.perf_counter()
             try:
-                self._admit(request, is_open)
+                self._check_access(request, is_public=is_public)
                 response = await handle(request)
             except RequestError as refusal:
                 response = _error(str(refusal), refusal.status)
-            self._metrics.count("requests", path, str(response.status_code))
+            self._metrics.increment("requests", path, str(response.status_code))
             if method == "POST":
                 self._metrics.observe("request_seconds", [time.perf_counter() - start])
             return response
 
         return Route(path, answer, methods=[method])
 
-    def _admit(self, request: Request, is_open: bool) -> None:
+    def _check_access(self, request: Request, *, is_public: bool) -> None:
+        """Refuse a wrong token, unless the route is public, and a wrong model name or version."""
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        is_right = hmac.compare_digest(given.encode("latin-1"), self._options.token.encode())
-        if self._options.token and not is_open and not (scheme.lower() == "bearer" and is_right):
+        token_matches = hmac.compare_digest(given.encode("latin-1"), self._options.token.encode())
+        is_authorized = scheme.lower() == "bearer" and token_matches
+        if self._options.token and not is_public and not is_authorized:
             raise RequestError("send the token as: Authorization: Bearer TOKEN", 401)
         for key, served in (("name", self._options.name), ("version", self._scorer.version)):
             if request.path_params.get(key, served) != served:
                 raise RequestError(f'the model\'s {key} is "{served}".', 404)
 
-    def _get(self, path: str, reply: Callable[[Scorer], object], *, is_open: bool = False) -> Route:
+    def _get(
+        self, path: str, reply: Callable[[Scorer], object], *, is_public: bool = False
+    ) -> Route:
+        """Make a GET route that answers with the JSON of `reply(scorer)`."""
+
         async def handle(_: Request) -> Response:
             return _json(reply(self._scorer))
 
-        return self._route("GET", path, handle, is_open=is_open)
+        return self._route("GET", path, handle, is_public=is_public)
 
-    def _post(self, path: str, work: Work) -> Route:
-        def inflate_and_work(request: Request, data: bytes, scorer: Scorer) -> Response:
+    def _post(self, path: str, work: BlockingHandler) -> Route:
+        """Make a POST route that reads the body, and then runs `work` on the scoring thread."""
+
+        def decompress_and_work(request: Request, data: bytes, scorer: Scorer) -> Response:
             encoding = request.headers.get("content-encoding", "").lower()
-            return work(request, body.inflate(data, encoding), scorer)
+            return work(request, body.decompress(data, encoding), scorer)
 
         async def handle(request: Request) -> Response:
             scorer = self._scorer
-            async with self._place_in_queue(request) as data:
+            async with self._queued_body(request) as data:
                 run = asyncio.get_running_loop().run_in_executor
-                return await run(self._pool, inflate_and_work, request, data, scorer)
+                return await run(self._pool, decompress_and_work, request, data, scorer)
 
         return self._route("POST", path, handle)
 
     @asynccontextmanager
-    async def _place_in_queue(self, request: Request) -> AsyncIterator[bytes]:
-        """Read the body, unless it is too large or too much is waiting already."""
+    async def _queued_body(self, request: Request) -> AsyncIterator[bytes]:
+        """Yield the request's body, and count the request as waiting until the block ends.
+
+        Refuse it if the body is too large or too slow, or if the worker is overloaded.
+        """
         body.check_size(int(request.headers.get("content-length", 0)))
         data = bytearray()
         self._waiting_requests += 1
         try:
             self._check_load()
-            async with asyncio.timeout(BODY_SECONDS):
+            async with asyncio.timeout(BODY_TIMEOUT_SECONDS):
                 async for chunk in request.stream():
                     data += chunk
                     self._waiting_bytes += len(chunk)
@@ -163,7 +191,7 @@ class Service:
             yield bytes(data)
         except (TimeoutError, ClientDisconnect):
             raise RequestError(
-                f"the body did not arrive within {BODY_SECONDS} seconds.", 408
+                f"the body did not arrive within {BODY_TIMEOUT_SECONDS} seconds.", 408
             ) from None
         finally:
             self._waiting_requests -= 1
@@ -176,33 +204,36 @@ class Service:
     def _score(
         self, scorer: Scorer, feed: Mapping[str, np.ndarray]
     ) -> tuple[np.ndarray, np.ndarray]:
-        results = scorer.score(feed)
-        self._metrics.scored(scorer, *results)
-        return results
+        probabilities, states = scorer.score(feed)
+        self._metrics.record_scores(scorer, probabilities, states)
+        return probabilities, states
 
-    def _plain(
+    def _answer_json(
         self,
         route: Callable[[json_routes.Json, Scorer, json_routes.Score], json_routes.Json],
         _: Request,
         data: bytes,
         scorer: Scorer,
     ) -> Response:
+        """Answer /predict or /rank, whichever `route` is."""
         return _json(route(body.parse_object(data), scorer, partial(self._score, scorer)))
 
     def _infer(self, request: Request, data: bytes, scorer: Scorer) -> Response:
-        length, score = request.headers.get(protocol.HEADER_LENGTH), partial(self._score, scorer)
+        """Answer an inference request of the Open Inference Protocol."""
+        length = request.headers.get(protocol.HEADER_LENGTH)
+        score = partial(self._score, scorer)
         header, binary = protocol.infer(data, length, scorer, score, self._options.name)
         if not binary:
             return Response(header, media_type="application/json")
         headers = {protocol.HEADER_LENGTH: str(len(header))}
-        return Response(header + binary, 200, headers, "application/octet-stream")
+        return Response(header + binary, headers=headers, media_type="application/octet-stream")
 
     async def _scrape(self, _: Request) -> Response:
         return Response(self._metrics.exposition(), media_type=CONTENT_TYPE_LATEST)
 
 
 def _json(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(json.dumps(content), status, headers, "application/json")
+    return Response(json.dumps(content), status, headers, media_type="application/json")
 
 
 def _error(message: str, status: int) -> Response:
@@ -211,6 +242,7 @@ def _error(message: str, status: int) -> Response:
 
 
 def _no_route(_: Request, error: Exception) -> Response:
+    """Answer an unknown path or method in JSON, like every other error."""
     assert isinstance(error, HTTPException)
     message = f"{error.detail}. See /openapi.json and /v2."
     return _json({"error": message}, error.status_code, error.headers)

@@ -1,4 +1,4 @@
-"""A request's body, within the limits, as JSON."""
+"""Decompress and parse a request's body, and enforce the limits on its size."""
 
 import json
 import zlib
@@ -7,12 +7,12 @@ from typing import Any
 MAX_BODY_BYTES = 8 << 20
 MAX_ROWS = 10_000
 
-# Numbers keep their digits, as in JSON Lines, so that no id passes through a float.
+# Numbers are parsed as strings, as the JSON Lines reader does, so that a float cannot round an id.
 _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=float).decode
 
 
 class RequestError(Exception):
-    """A request that gets an error in place of scores."""
+    """A refused request. The client gets the message, with `status` as the HTTP status."""
 
     def __init__(self, message: str, status: int = 400) -> None:
         super().__init__(message)
@@ -31,12 +31,13 @@ def check_rows(rows: int) -> None:
         raise RequestError(f"the request has {rows:,} rows, and the limit is {MAX_ROWS:,}.", 413)
 
 
-def inflate(body: bytes, encoding: str) -> bytes:
+def decompress(body: bytes, encoding: str) -> bytes:
+    """Decode a body by its Content-Encoding. Stop as soon as it passes the size limit."""
     if encoding in ("", "identity"):
         return body
     if encoding not in ("gzip", "deflate"):
         raise RequestError("Content-Encoding must be gzip or deflate.", 415)
-    stream = zlib.decompressobj(32 + zlib.MAX_WBITS)  # Either kind of header.
+    stream = zlib.decompressobj(32 + zlib.MAX_WBITS)  # 32 accepts a gzip or a zlib header.
     try:
         data = stream.decompress(body, MAX_BODY_BYTES + 1)
     except zlib.error as error:
@@ -48,6 +49,7 @@ def inflate(body: bytes, encoding: str) -> bytes:
 
 
 def parse_object(data: bytes) -> dict[str, Any]:
+    """Parse a JSON object. Its numbers come back as strings."""
     try:
         parsed = _decode(data.decode("utf-8-sig"))
     except ValueError as error:
@@ -61,13 +63,15 @@ def parse_object(data: bytes) -> dict[str, Any]:
     return parsed
 
 
-def objects(value: object, name: str) -> list[dict[str, Any]]:
+def object_list(value: object, name: str) -> list[dict[str, Any]]:
+    """Return `value` if it is a list of JSON objects. `name` is its key, for the error."""
     if not isinstance(value, list) or not set(map(type, value)) <= {dict}:
         raise RequestError(f'"{name}" must be a list of objects.')
     return value
 
 
 def whole_number(value: object, name: str) -> int:
+    """Convert a header or a parsed JSON number to an int of at least 0 that fits 64 bits."""
     if not (isinstance(value, str) and value.isascii() and value.isdigit() and len(value) < 19):
         raise RequestError(f"{name} must be a whole number of at least 0.")
     return int(value)

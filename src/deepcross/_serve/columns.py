@@ -1,4 +1,4 @@
-"""A request's values as the graph's inputs, read as a file's cells would be."""
+"""Convert a request's values to the ONNX graph's inputs, by the rules for a file's cells."""
 
 from types import NoneType
 from typing import Any
@@ -16,10 +16,12 @@ from deepcross._serve.body import RequestError
 
 
 def to_input(entry: Input, values: list[Any], place: str = "row {}") -> np.ndarray:
+    """Convert one column. An error names the bad value by `place`, with its row for any `{}`."""
     try:
         return _convert(entry, values)
     except BadCell as error:
-        cause = str(error).partition("\n")[0]  # The remedy is about flags.
+        # The second line suggests command-line flags, which a client cannot use.
+        cause = str(error).partition("\n")[0]
         raise RequestError(f'column "{entry.column}", {place.format(error.row)}: {cause}') from None
 
 
@@ -29,28 +31,31 @@ def _convert(entry: Input, values: list[Any]) -> np.ndarray:
         _check_nesting(values, takes_lists=entry.role == "multi")
     if entry.is_number:
         return to_numbers(from_objects(values))
-    if entry.form:  # To guess at a spelling would make a row's score depend on its neighbours.
+    if entry.form:
+        # Parse strictly: guessing the time format would make a row's score depend on other rows.
         seconds = to_times(from_objects(values), entry.form, is_strict=True).clock
         texts = np.nan_to_num(np.floor(seconds)).astype("datetime64[s]").astype(str)
         return np.where(np.isnan(seconds), "", texts).astype(object)
     if kinds <= {str, int, NoneType}:
-        spelled = values if kinds <= {str} else ["" if v is None else str(v) for v in values]
-        if _is_plain(entry, spelled):
-            return np.array(spelled, object)  # The graph makes text canonical by itself.
+        # The fast path skips Arrow, since the graph normalises text by itself.
+        strings = values if kinds <= {str} else ["" if v is None else str(v) for v in values]
+        if _is_short_ascii(entry, strings):
+            return np.array(strings, object)
     cells = from_objects(values)
     text = join_lists(to_lists(cells)) if entry.role == "multi" else to_categories(cells)
     return np.asarray(text.fill_null("").to_numpy(zero_copy_only=False))
 
 
-def _is_plain(entry: Input, texts: list[str]) -> bool:
-    """Whether these are surely valid text within the limits."""
+def _is_short_ascii(entry: Input, texts: list[str]) -> bool:
+    """Whether the texts are ASCII and within the limits, so that they need no further check."""
     if max(map(len, texts), default=0) > MAX_CELL_BYTES or not "".join(texts).isascii():
         return False
-    bars = (text.count(LIST_SEPARATOR) for text in texts)
-    return entry.role != "multi" or max(bars, default=0) < MAX_LIST_LENGTH
+    separators = (text.count(LIST_SEPARATOR) for text in texts)
+    return entry.role != "multi" or max(separators, default=0) < MAX_LIST_LENGTH
 
 
 def _check_nesting(values: list[Any], *, takes_lists: bool) -> None:
+    """Refuse JSON objects, lists within lists, and any list unless the column `takes_lists`."""
     for row, value in enumerate(values):
         items = value if takes_lists and isinstance(value, list) else [value]
         if {list, dict} & set(map(type, items)):

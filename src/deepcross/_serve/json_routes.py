@@ -1,6 +1,6 @@
-"""The two plain JSON routes, and their description in OpenAPI."""
+"""The routes /predict and /rank, and their OpenAPI description."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,26 +11,30 @@ from deepcross._serve.body import (
     MAX_ROWS,
     RequestError,
     check_rows,
-    objects,
+    object_list,
     whole_number,
 )
 from deepcross._serve.columns import to_input
 
 Json = dict[str, Any]
+# `Scorer.score`, wrapped so that it also updates the server's metrics.
 Score = Callable[[Mapping[str, np.ndarray]], tuple[np.ndarray, np.ndarray]]
 
 
 def predict(request: Json, scorer: Scorer, score: Score) -> Json:
-    probabilities, _ = score(_feed(scorer, objects(request.get("rows"), "rows"), {}))
+    """Answer /predict with each row's click probability."""
+    rows = object_list(request.get("rows"), "rows")
+    probabilities, _ = score(_feed(scorer, rows, context={}))
     return {"probabilities": probabilities.tolist(), "model_version": scorer.version}
 
 
 def rank(request: Json, scorer: Scorer, score: Score) -> Json:
+    """Answer /rank with the candidates, best first, each scored with the shared context."""
     context = request.get("context", {})
     if not isinstance(context, dict):
         raise RequestError('"context" must be an object.')
     top = None if request.get("top") is None else whole_number(request["top"], '"top"')
-    candidates = objects(request.get("candidates"), "candidates")
+    candidates = object_list(request.get("candidates"), "candidates")
     keys = set().union(*candidates)
     if keys and keys.isdisjoint(entry.column for entry in scorer.inputs):
         raise RequestError(
@@ -45,65 +49,76 @@ def rank(request: Json, scorer: Scorer, score: Score) -> Json:
 
 
 def _feed(scorer: Scorer, rows: list[Json], context: Json) -> dict[str, np.ndarray]:
-    """A row's own value overrides the context's. A column that nothing has is a mistake."""
+    """Build the graph's inputs. A row's value overrides the context's.
+
+    A column that is in neither the context nor any row is an error.
+    """
     check_rows(len(rows))
-    present, feed = set().union(*rows), {}
+    row_columns = set().union(*rows)
+    feed = {}
     for entry in scorer.inputs:
         column = entry.column
         if column in context:
-            one = to_input(entry, [context[column]], "the context")
-            feed[entry.name] = _repeated(column, one, len(rows))
-        if column in present or not rows:
-            shared = context.get(column)
-            feed[entry.name] = to_input(entry, [row.get(column, shared) for row in rows])
+            value = to_input(entry, [context[column]], place="the context")
+            feed[entry.name] = _repeated(column, value, len(rows))
+        if column in row_columns or not rows:
+            default = context.get(column)
+            feed[entry.name] = to_input(entry, [row.get(column, default) for row in rows])
         if entry.name not in feed:
             raise RequestError(f'column "{column}" is absent. Send null for a missing value.')
     return feed
 
 
-def _repeated(column: str, one: np.ndarray, rows: int) -> np.ndarray:
-    if isinstance(one[0], str) and len(one[0]) * rows > MAX_BODY_BYTES:
+def _repeated(column: str, value: np.ndarray, rows: int) -> np.ndarray:
+    """Repeat a context value for every row, unless the copies would pass the body's size limit."""
+    if isinstance(value[0], str) and len(value[0]) * rows > MAX_BODY_BYTES:
         raise RequestError(
             f'column "{column}": repeated for each candidate, the context\'s value passes the '
             f"limit of {MAX_BODY_BYTES:,} characters. Send fewer candidates.",
             413,
         )
-    return one.repeat(rows)
+    return value.repeat(rows)
 
 
 def openapi(scorer: Scorer, name: str, *, has_token: bool) -> Json:
-    types = {"numeric": ["number", "null"], "multi": ["array", "string", "null"]}
-    other = ["string", "number", "boolean", "null"]
-    row = _object({i.column: {"type": types.get(i.role, other)} for i in scorer.inputs})
+    """Describe /predict and /rank for this model's columns."""
+    types_by_role = {"numeric": ["number", "null"], "multi": ["array", "string", "null"]}
+    any_scalar = ["string", "number", "boolean", "null"]
+    columns = {
+        entry.column: {"type": types_by_role.get(entry.role, any_scalar)} for entry in scorer.inputs
+    }
+    row = _object(columns)
     rows = _list(row) | {"maxItems": MAX_ROWS}
-    number, count, text = {"type": "number"}, {"type": "integer", "minimum": 0}, {"type": "string"}
+    number = {"type": "number"}
+    count = {"type": "integer", "minimum": 0}
+    text = {"type": "string"}
 
     def route(summary: str, request: Json, reply: Json) -> Json:
-        replies = {
-            "200": _content(_object(reply | {"model_version": text}, *reply, "model_version")),
-            "default": _content(_object({"error": text}, "error")),
-        }
-        described = {
-            c: b | {"description": "Scores" if c == "200" else "A refusal"}
-            for c, b in replies.items()
+        success = _object(reply | {"model_version": text}, required=[*reply, "model_version"])
+        refusal = _object({"error": text}, required=["error"])
+        responses = {
+            "200": _content(success) | {"description": "Scores"},
+            "default": _content(refusal) | {"description": "A refusal"},
         }
         body = _content(request) | {"required": True}
-        return {"post": {"summary": summary, "requestBody": body, "responses": described}}
+        return {"post": {"summary": summary, "requestBody": body, "responses": responses}}
 
-    ranked = _object({"index": count, "probability": number}, "index", "probability")
+    ranked = _object({"index": count, "probability": number}, required=["index", "probability"])
     return {
         "openapi": "3.1.0",
         "info": {"title": name, "version": scorer.version},
         "paths": {
             "/predict": route(
                 "Each row's click probability",
-                _object({"rows": rows}, "rows"),
-                {"probabilities": _list(number)},
+                request=_object({"rows": rows}, required=["rows"]),
+                reply={"probabilities": _list(number)},
             ),
             "/rank": route(
                 "The candidates, best first",
-                _object({"context": row, "candidates": rows, "top": count}, "candidates"),
-                {"ranking": _list(ranked)},
+                request=_object(
+                    {"context": row, "candidates": rows, "top": count}, required=["candidates"]
+                ),
+                reply={"ranking": _list(ranked)},
             ),
         },
         "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
@@ -111,7 +126,7 @@ def openapi(scorer: Scorer, name: str, *, has_token: bool) -> Json:
     }
 
 
-def _object(properties: Json, *required: str) -> Json:
+def _object(properties: Json, required: Sequence[str] = ()) -> Json:
     return {"type": "object", "properties": properties, "required": list(required)}
 
 

@@ -1,7 +1,7 @@
-"""What the server has done, for Prometheus.
+"""The server's Prometheus metrics.
 
-Each worker keeps plain counts, which NumPy updates a request at a time, and leaves them in a file
-in a shared folder. A scrape adds up the files.
+Each worker keeps its own counts, updates them with NumPy once for a whole request, and writes them
+to a file in a shared folder. A scrape adds up the files of all workers.
 """
 
 import json
@@ -22,10 +22,12 @@ from prometheus_client.core import (
 
 from deepcross._runtime import MISSING, UNKNOWN, Scorer
 
+# The upper bounds of each histogram's buckets.
 _BOUNDS = {
     "request_seconds": np.array([0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5]),
     "score": np.array([0.001, 0.003, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9]),
 }
+# Each counter's help text and label names.
 _COUNTERS = {
     "requests": ("Requests answered.", ["route", "status"]),
     "rows": ("Rows scored.", []),
@@ -37,22 +39,26 @@ _HISTOGRAMS = {"request_seconds": "Time to answer a scoring request.", "score": 
 
 
 class ServerMetrics:
+    """One worker's counts, each keyed by a metric's name and then its label values or bucket."""
+
     def __init__(self, folder: Path) -> None:
         self._path = folder / f"metrics-{os.getpid()}.json"
         self._counts: Counter[tuple[str, ...]] = Counter({("rows",): 0})
         self._lock = threading.Lock()
 
-    def count(self, *key: str) -> None:
+    def increment(self, *key: str) -> None:
         with self._lock:
             self._counts[key] += 1
 
     def observe(self, name: str, values: Sequence[float] | np.ndarray) -> None:
+        """Add values to the histogram `name`."""
         buckets = np.bincount(np.searchsorted(_BOUNDS[name], values)).tolist()
         with self._lock:
             self._counts.update({(name, str(i)): count for i, count in enumerate(buckets)})
             self._counts.update({(name, "sum"): float(np.sum(values))})
 
-    def scored(self, scorer: Scorer, probabilities: np.ndarray, states: np.ndarray) -> None:
+    def record_scores(self, scorer: Scorer, probabilities: np.ndarray, states: np.ndarray) -> None:
+        """Count a request's rows, their scores, and each column's missing and unknown values."""
         self.observe("score", probabilities)
         changes: dict[tuple[str, ...], int] = {("rows",): len(probabilities)}
         for name, state in (("missing_values", MISSING), ("unknown_values", UNKNOWN)):
@@ -61,36 +67,40 @@ class ServerMetrics:
         with self._lock:
             self._counts.update(changes)
 
-    def share(self) -> None:
-        """Leave this worker's counts where the others find them."""
+    def flush(self) -> None:
+        """Write this worker's counts to its file, atomically, for the other workers to read."""
         with self._lock:
-            draft = self._path.with_suffix(".draft")
-            draft.write_text(json.dumps(list(self._counts.items())))
-            draft.replace(self._path)
+            temporary = self._path.with_suffix(".draft")
+            temporary.write_text(json.dumps(list(self._counts.items())))
+            temporary.replace(self._path)
 
     def exposition(self) -> bytes:
-        self.share()
+        """Return the totals of all workers in Prometheus's text format."""
+        self.flush()
         registry = CollectorRegistry()
         registry.register(self)
         return generate_latest(registry)
 
     def collect(self) -> Iterator[Metric]:
+        """Yield the totals of all workers. This is the method that a Prometheus registry calls."""
         totals: Counter[tuple[str, ...]] = Counter()
         for path in self._path.parent.glob("metrics-*.json"):
             totals.update({tuple(key): count for key, count in json.loads(path.read_text())})
-        for name, (text, labels) in _COUNTERS.items():
-            counter = CounterMetricFamily(f"deepcross_{name}", text, labels=labels)
+        for name, (help_text, labels) in _COUNTERS.items():
+            counter = CounterMetricFamily(f"deepcross_{name}", help_text, labels=labels)
             for key in sorted(key for key in totals if key[0] == name):
                 counter.add_metric(key[1:], totals[key])
             yield counter
         for state in ("missing", "unknown"):
-            text = f"Share of all rows so far whose value was {state}."
-            gauge = GaugeMetricFamily(f"deepcross_{state}_share", text, labels=["column"])
+            help_text = f"Share of all rows so far whose value was {state}."
+            gauge = GaugeMetricFamily(f"deepcross_{state}_share", help_text, labels=["column"])
             for key in sorted(key for key in totals if key[0] == f"{state}_values"):
                 gauge.add_metric(key[1:], totals[key] / max(totals["rows",], 1))
             yield gauge
-        for name, text in _HISTOGRAMS.items():
+        for name, help_text in _HISTOGRAMS.items():
             bounds = [*map(str, _BOUNDS[name]), "+Inf"]
-            below = np.cumsum([totals[name, str(i)] for i in range(len(bounds))]).tolist()
-            buckets = list(zip(bounds, below, strict=True))
-            yield HistogramMetricFamily(f"deepcross_{name}", text, buckets, totals[name, "sum"])
+            cumulative = np.cumsum([totals[name, str(i)] for i in range(len(bounds))]).tolist()
+            buckets = list(zip(bounds, cumulative, strict=True))
+            yield HistogramMetricFamily(
+                f"deepcross_{name}", help_text, buckets=buckets, sum_value=totals[name, "sum"]
+            )

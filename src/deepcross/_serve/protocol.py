@@ -7,20 +7,31 @@ from typing import Any
 import numpy as np
 
 from deepcross._runtime import Scorer
-from deepcross._serve.body import RequestError, check_rows, objects, parse_object, whole_number
+from deepcross._serve.body import RequestError, check_rows, object_list, parse_object, whole_number
 from deepcross._serve.columns import to_input
 from deepcross._serve.json_routes import Json, Score
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
-_NUMBERS = {"BOOL": "?", "FP16": "<f2", "FP32": "<f4", "FP64": "<f8"} | {
-    f"{name}{8 * size}": f"<{code}{size}"
-    for name, code in (("INT", "i"), ("UINT", "u"))
-    for size in (1, 2, 4, 8)
+# The NumPy type of each of the protocol's numeric datatypes, which are little-endian.
+_NUMPY_TYPES = {
+    "BOOL": "?",
+    "FP16": "<f2",
+    "FP32": "<f4",
+    "FP64": "<f8",
+    "INT8": "<i1",
+    "INT16": "<i2",
+    "INT32": "<i4",
+    "INT64": "<i8",
+    "UINT8": "<u1",
+    "UINT16": "<u2",
+    "UINT32": "<u4",
+    "UINT64": "<u8",
 }
-_OUTPUT_TYPES = ("FP64", "INT32")
+_OUTPUT_TYPES = ("FP64", "INT32")  # For the probabilities, and for the state of each value.
 
 
 def metadata(scorer: Scorer, name: str) -> Json:
+    """Describe the model's inputs and outputs."""
     shapes = [-1], [-1, len(scorer.inputs)]
     return {
         "name": name,
@@ -31,8 +42,8 @@ def metadata(scorer: Scorer, name: str) -> Json:
             for entry in scorer.inputs
         ],
         "outputs": [
-            {"name": output, "datatype": kind, "shape": shape}
-            for output, kind, shape in zip(scorer.outputs, _OUTPUT_TYPES, shapes, strict=True)
+            {"name": output, "datatype": datatype, "shape": shape}
+            for output, datatype, shape in zip(scorer.outputs, _OUTPUT_TYPES, shapes, strict=True)
         ],
     }
 
@@ -40,20 +51,25 @@ def metadata(scorer: Scorer, name: str) -> Json:
 def infer(
     body: bytes, header_length: str | None, scorer: Scorer, score: Score, name: str
 ) -> tuple[bytes, bytes]:
-    """The reply's JSON, and the binary tensors that follow it."""
-    split = len(body) if header_length is None else whole_number(header_length, HEADER_LENGTH)
-    request = parse_object(body[:split])
-    wanted = _wanted_outputs(request, scorer)
-    results = score(_feed(request, io.BytesIO(body[split:]), scorer))
+    """Answer an inference request. Return the reply's JSON, and the binary tensors that follow it.
 
-    outputs, binary = list[dict[str, Any]](), b""
-    for output, is_binary in wanted:
-        number = scorer.outputs.index(output)
-        result, kind = results[number], _OUTPUT_TYPES[number]
-        outputs.append({"name": output, "datatype": kind, "shape": result.shape})
+    `header_length` is the size of the JSON at the start of `body`, or None if all of it is JSON.
+    """
+    json_size = len(body) if header_length is None else whole_number(header_length, HEADER_LENGTH)
+    request = parse_object(body[:json_size])
+    wanted = _requested_outputs(request, scorer)
+    results = score(_feed(request, io.BytesIO(body[json_size:]), scorer))
+
+    outputs: list[Json] = []
+    binary = b""
+    for output, is_binary in wanted.items():
+        index = scorer.outputs.index(output)
+        result = results[index]
+        datatype = _OUTPUT_TYPES[index]
+        outputs.append({"name": output, "datatype": datatype, "shape": result.shape})
         if is_binary:
             outputs[-1]["parameters"] = {"binary_data_size": result.nbytes}
-            binary += result.astype(_NUMBERS[kind]).tobytes()
+            binary += result.astype(_NUMPY_TYPES[datatype]).tobytes()
         else:
             outputs[-1]["data"] = result.ravel().tolist()
     reply = {"model_name": name, "model_version": scorer.version, "outputs": outputs}
@@ -62,19 +78,23 @@ def infer(
     return json.dumps(reply).encode(), binary
 
 
-def _wanted_outputs(request: Json, scorer: Scorer) -> list[tuple[str, bool]]:
+def _requested_outputs(request: Json, scorer: Scorer) -> dict[str, bool]:
+    """Map the name of each requested output to whether the client wants it in binary."""
     is_binary = _parameters(request).get("binary_data_output", False)
-    asked = objects(request.get("outputs") or [{"name": n} for n in scorer.outputs], "outputs")
+    all_outputs = [{"name": name} for name in scorer.outputs]
+    asked = object_list(request.get("outputs") or all_outputs, "outputs")
     if any(output.get("name") not in scorer.outputs for output in asked):
         raise RequestError(f"the outputs are {' and '.join(scorer.outputs)}.")
-    return list(
-        {o["name"]: bool(_parameters(o).get("binary_data", is_binary)) for o in asked}.items()
-    )
+    return {
+        output["name"]: bool(_parameters(output).get("binary_data", is_binary)) for output in asked
+    }
 
 
 def _feed(request: Json, binary: io.BytesIO, scorer: Scorer) -> dict[str, np.ndarray]:
-    entries, feed = {entry.name: entry for entry in scorer.inputs}, {}
-    for tensor in objects(request.get("inputs"), "inputs"):
+    """Build the graph's inputs from the request's tensors. `binary` holds their data, in order."""
+    entries = {entry.name: entry for entry in scorer.inputs}
+    feed = {}
+    for tensor in object_list(request.get("inputs"), "inputs"):
         name = str(tensor.get("name"))
         size = _parameters(tensor).get("binary_data_size")
         data = None if size is None else binary.read(whole_number(size, "binary_data_size"))
@@ -85,27 +105,32 @@ def _feed(request: Json, binary: io.BytesIO, scorer: Scorer) -> dict[str, np.nda
     for name in entries:
         if name not in feed:
             raise RequestError(f'input "{name}" is absent. Send "" or NaN for a missing value.')
-        if len(feed[name]) != len(feed[first := next(iter(feed))]):
+        first = next(iter(feed))
+        if len(feed[name]) != len(feed[first]):
             raise RequestError(f'inputs "{name}" and "{first}" differ in their number of rows.')
     return feed
 
 
 def _values(tensor: Json, name: str, binary: bytes | None) -> list[Any]:
-    shape, kind = tensor.get("shape"), str(tensor.get("datatype"))
+    """Read one tensor's values, from `binary` if there is any, and otherwise from its JSON."""
+    shape = tensor.get("shape")
+    datatype = str(tensor.get("datatype"))
+    # `parse_object` leaves numbers as strings, hence "1".
     if not isinstance(shape, list) or not shape or shape[1:] not in ([], ["1"]):
         raise RequestError(f'input "{name}" must have the shape [n] or [n, 1].')
-    if kind != "BYTES" and kind not in _NUMBERS:
-        raise RequestError(f'input "{name}" has the unknown datatype {kind:.20}.')
-    check_rows(rows := whole_number(shape[0], f'the shape of input "{name}"'))
+    if datatype != "BYTES" and datatype not in _NUMPY_TYPES:
+        raise RequestError(f'input "{name}" has the unknown datatype {datatype:.20}.')
+    rows = whole_number(shape[0], f'the shape of input "{name}"')
+    check_rows(rows)
     if binary is None:
         values = tensor.get("data")
-        if shape[1:] and isinstance(values, list):
+        if shape[1:] and isinstance(values, list):  # Data of shape [n, 1] may be flat or nested.
             values = [x[0] if isinstance(x, list) and len(x) == 1 else x for x in values]
-    elif kind == "BYTES":
-        values = _texts(binary, rows, name)
+    elif datatype == "BYTES":
+        values = _decode_texts(binary, rows, name)
     else:
-        fits = len(binary) == rows * np.dtype(_NUMBERS[kind]).itemsize
-        values = list(np.frombuffer(binary, _NUMBERS[kind])) if fits else None
+        fits = len(binary) == rows * np.dtype(_NUMPY_TYPES[datatype]).itemsize
+        values = list(np.frombuffer(binary, _NUMPY_TYPES[datatype])) if fits else None
     if not isinstance(values, list) or len(values) != rows:
         raise RequestError(
             f'input "{name}": its data does not hold the {rows} values of its shape.'
@@ -113,9 +138,10 @@ def _values(tensor: Json, name: str, binary: bytes | None) -> list[Any]:
     return values
 
 
-def _texts(data: bytes, rows: int, name: str) -> list[str] | None:
-    """Each text follows its length in four bytes."""
-    texts, end = [], 0
+def _decode_texts(data: bytes, rows: int, name: str) -> list[str] | None:
+    """Decode a BYTES tensor, where each text follows its 4-byte length. None if the size is off."""
+    texts = []
+    end = 0
     for row in range(rows):
         start = end + 4
         end = start + int.from_bytes(data[end:start], "little")
@@ -127,6 +153,7 @@ def _texts(data: bytes, rows: int, name: str) -> list[str] | None:
 
 
 def _parameters(holder: Json) -> Json:
+    """Return the optional "parameters" of a request or a tensor."""
     parameters = holder.get("parameters") or {}
     if not isinstance(parameters, dict):
         raise RequestError('"parameters" must be an object.')

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,7 @@ from deepcross._errors import DeepcrossError
 from deepcross._files import scratch_folder
 from deepcross._runtime import Scorer
 from deepcross._serve.app import Options, Service
-from deepcross._serve.watch import Watched, repeating
+from deepcross._serve.watch import FileWatcher, run_periodically
 from deepcross._threads import cores
 
 TOKEN_VARIABLE = "DEEPCROSS_TOKEN"
@@ -41,13 +41,16 @@ def run(model: Path, host: str, port: int, name: str, workers: int) -> None:
             f"{TOKEN_VARIABLE} is set but empty.\nGive it a token, or unset it to serve everyone."
         )
     with scratch_folder("") as scratch, _exported(model, scratch) as path:
-        options = Options(path, name, token, max(1, cores() // workers), scratch)
+        threads = max(1, cores() // workers)
+        options = Options(path=path, name=name, token=token, threads=threads, shared_folder=scratch)
+        app: Starlette | Callable[[], Starlette]
         if workers == 1:
             app = Service(options).app()
         else:
-            Scorer(path)  # A bad file is one error here, and not one in each worker.
+            Scorer(path)  # Report a bad file once, here, and not once in each worker.
+            app = partial(_worker_app, options)
         config = uvicorn.Config(
-            app if workers == 1 else partial(_worker_app, options),
+            app,
             factory=workers > 1,
             workers=workers,
             log_level="warning",
@@ -57,7 +60,7 @@ def run(model: Path, host: str, port: int, name: str, workers: int) -> None:
         )
         with _listen(host, port) as listener:
             logger.info(f'serving "{name}" at http://{host}:{listener.getsockname()[1]}')
-            # Uvicorn repeats the signal once it has shut down in good order.
+            # Uvicorn raises SIGTERM again after a graceful shutdown. Exit with 0, and clean up.
             signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
             if workers == 1:
                 uvicorn.Server(config).run([listener])
@@ -66,14 +69,15 @@ def run(model: Path, host: str, port: int, name: str, workers: int) -> None:
 
 
 def _worker_app(options: Options) -> Starlette:
+    """Set up a new worker process, and create its app."""
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
     return Service(options).app()
 
 
-def _end_with_parent() -> None:
-    """A worker that outlived a killed parent would keep the port."""
+def _exit_with_parent() -> None:
+    """Stop this worker when its parent process dies, since an orphan would keep the port."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os.kill(os.getpid(), signal.SIGTERM)
@@ -93,26 +97,27 @@ def _listen(host: str, port: int) -> socket.socket:
 
 @contextmanager
 def _exported(model: Path, scratch: Path) -> Iterator[Path]:
-    """The ONNX file to serve. A folder is exported now, and again whenever it changes."""
+    """Yield the ONNX file to serve. A model folder is exported now, and whenever it changes."""
     if not model.is_dir():
         yield model
         return
-    path, watched = scratch / "model.onnx", Watched(model / "manifest.json")
+    path = scratch / "model.onnx"
+    watcher = FileWatcher(model / "manifest.json")
 
     def export_if_changed() -> None:
         try:
-            if watched.has_changed():
+            if watcher.has_changed():
                 _export(model, path)
         except DeepcrossError as error:
             logger.warning(f"still serving the old model: {error}")
 
     _export(model, path)
-    with repeating(export_if_changed):
+    with run_periodically(export_if_changed):
         yield path
 
 
 def _export(folder: Path, path: Path) -> None:
-    """Export in another process, so that this one never holds torch."""
+    """Export in another process, so that this one never imports torch."""
     command = [sys.executable, "-P", "-m", "deepcross", "export", "--out", path, "--", folder]
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     if done.returncode:

@@ -1,23 +1,25 @@
-"""Follow a file that may be replaced at any time."""
+"""Poll a file that may be replaced at any time."""
 
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-INTERVAL = 0.5  # Seconds between looks.
+POLL_SECONDS = 0.5
 
 
-class Watched:
-    """Tells when a file is no longer what it was. Make it before the file is first read."""
+class FileWatcher:
+    """Detects changes to a file. Create it before reading the file, or a change may be missed."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._seen = self._signature()
+        self._last_signature = self._signature()
 
     def has_changed(self) -> bool:
-        before, self._seen = self._seen, self._signature()
-        return before != self._seen
+        """Whether the file has changed, appeared or vanished since the last check."""
+        previous = self._last_signature
+        self._last_signature = self._signature()
+        return previous != self._last_signature
 
     def _signature(self) -> tuple[int, ...]:
         try:
@@ -28,12 +30,12 @@ class Watched:
 
 
 @contextmanager
-def repeating(task: Callable[[], None]) -> Iterator[None]:
-    """Run a task on a thread of its own, again and again, until the block ends."""
+def run_periodically(task: Callable[[], None]) -> Iterator[None]:
+    """Run `task` on a background thread every `POLL_SECONDS`, until the block ends."""
     stopped = threading.Event()
 
     def repeat() -> None:
-        while not stopped.wait(INTERVAL):
+        while not stopped.wait(POLL_SECONDS):
             task()
 
     thread = threading.Thread(target=repeat)
