@@ -1,4 +1,4 @@
-"""Numbers to the positions at which the report's template draws them."""
+"""Lay out a line chart: the pixel positions at which the report's template draws it."""
 
 import math
 from collections.abc import Sequence
@@ -12,35 +12,39 @@ WIDTH, HEIGHT = 400, 220
 def plot(
     xs: Sequence[float], ys: Sequence[float], *, from_zero: bool = True, square: bool = False
 ) -> dict[str, Any]:
-    """Points and ticks, in pixels from the top left. `square` gives both axes one scale."""
+    """Return a chart's points and ticks, in pixels from the top left.
+
+    The x axis starts at 0, and so does the y axis if `from_zero`. `square` gives both axes the same
+    range, and adds the diagonal.
+    """
     x_ticks = _ticks(0, max([*xs, *ys] if square else xs))
     y_ticks = x_ticks if square else _ticks(0 if from_zero else min(ys), max(ys))
 
-    def across(x: float) -> float:
+    def x_pixel(x: float) -> float:
         return round(WIDTH * x / x_ticks[-1], 1)
 
-    def down(y: float) -> float:
+    def y_pixel(y: float) -> float:
         return round(HEIGHT * (y_ticks[-1] - y) / (y_ticks[-1] - y_ticks[0]), 1)
 
     return {
         "width": WIDTH,
         "height": HEIGHT,
-        "points": [(across(x), down(y), x, y) for x, y in zip(xs, ys, strict=True)],
-        "x_ticks": [(across(x), f"{x:g}") for x in x_ticks],
-        "y_ticks": [(down(y), f"{y:g}") for y in y_ticks],
+        "points": [(x_pixel(x), y_pixel(y), x, y) for x, y in zip(xs, ys, strict=True)],
+        "x_ticks": [(x_pixel(x), f"{x:g}") for x in x_ticks],
+        "y_ticks": [(y_pixel(y), f"{y:g}") for y in y_ticks],
         "diagonal": square,
     }
 
 
 def _ticks(low: float, high: float) -> list[float]:
-    """Round numbers that span the range.
+    """Return evenly spaced round numbers that cover the range.
 
     >>> _ticks(0.38, 0.47)
     [0.38, 0.4, 0.42, 0.44, 0.46, 0.48]
     """
-    rough = max(high - low, 1e-6) / 5
-    unit = 10.0 ** math.floor(math.log10(rough))
-    step = unit * next(factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
+    min_step = max(high - low, 1e-6) / 5
+    unit = 10.0 ** math.floor(math.log10(min_step))
+    step = unit * next(factor for factor in (1, 2, 5, 10) if unit * factor >= min_step)
     first = math.floor(low / step + 1e-9)
     last = max(math.ceil(high / step), first + 1)
     return [round(float(tick), 12) for tick in np.arange(first, last + 1) * step]

@@ -1,4 +1,4 @@
-"""Each column's share of one row's logit: Shapley values, estimated from random orders."""
+"""Each column's share of one row's logit: Shapley values, estimated from permutations."""
 
 import dataclasses
 
@@ -7,24 +7,30 @@ import pyarrow as pa
 
 from deepcross._explain.sample import Sample
 
-BACKGROUND_ROWS, ORDERS = 128, 8
+BACKGROUND_ROWS = 128
+PERMUTATIONS = 8
 
 
 def contributions(sample: Sample, row: pa.RecordBatch) -> tuple[float, dict[str, float]]:
-    """The mean logit of some background rows, and shares that sum to the row's logit less that.
+    """Return a baseline, and each column's Shapley value, largest in size first.
 
-    Each background row turns into the given one, a column at a time, and a column's share is the
-    mean change at its turn.
+    The baseline is the mean logit of some background rows, and the values sum to the logit of `row`
+    minus the baseline. Each background row is changed into `row` one column at a time, in a random
+    order, and a column's value is the mean change in the logit at its turn.
     """
     background = sample.rows[:BACKGROUND_ROWS].select(row.schema.names)
-    both = dataclasses.replace(sample, rows=pa.concat_batches([row, background]))
-    own, count = 1 + np.arange(len(background)), len(sample.columns)
-    rng, shares = np.random.default_rng(0), np.zeros(count)
-    for _ in range(ORDERS // 2):
-        drawn = rng.permutation(count)
-        for turns in (drawn, count - 1 - drawn):  # An order and its reverse split a pair evenly.
-            swaps = turns < np.arange(count + 1)[:, None]
-            path = both.mixed_logits(own, np.zeros_like(own), swaps).mean(axis=1)
-            shares += np.diff(path)[turns] / ORDERS
-    order = np.argsort(-np.abs(shares), kind="stable")
-    return float(path[0]), {sample.columns[i]: float(shares[i]) for i in order}
+    combined = dataclasses.replace(sample, rows=pa.concat_batches([row, background]))
+    background_indices = 1 + np.arange(len(background))
+    row_indices = np.zeros_like(background_indices)
+    count = len(sample.columns)
+    rng = np.random.default_rng(0)
+    shapley = np.zeros(count)
+    for _ in range(PERMUTATIONS // 2):
+        permutation = rng.permutation(count)
+        # Using each order's reverse too splits an interaction evenly between its two columns.
+        for turns in (permutation, count - 1 - permutation):
+            swaps = turns < np.arange(count + 1)[:, None]  # Step k swaps the first k columns.
+            path = combined.mixed_logits(background_indices, row_indices, swaps).mean(axis=1)
+            shapley += np.diff(path)[turns] / PERMUTATIONS
+    order = np.argsort(-np.abs(shapley), kind="stable")
+    return float(path[0]), {sample.columns[i]: float(shapley[i]) for i in order}

@@ -4,15 +4,16 @@ With f the logit, x a row, and primes for values taken from a random partner row
 
     d = f(a, b) - f(a', b) - f(a, b') + f(a', b')
 
-is zero wherever a and b act by addition. Its mean over partners is the row's interaction. What one
-column can explain of that is taken out, since correlated columns would otherwise pass for a cross.
-Two independent partners give d₁ and d₂, and the mean of d₁·d₂ estimates the interaction's variance.
+is zero wherever the effects of a and b are additive. Its mean over partners is the row's
+interaction. What either column explains of that alone is regressed out, since correlated columns
+would otherwise look like a cross. Two independent partners give d₁ and d₂, and the mean of d₁·d₂
+estimates the interaction's variance.
 """
 
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -22,17 +23,29 @@ from deepcross._explain.sample import Sample
 from deepcross._metrics.intervals import rate_interval
 
 MAX_COLUMNS = 50  # Only the most important columns are paired.
-SCREENING_WORK = 250_000  # Rows times pairs, in the first look at every pair.
-CLOSE_PAIRS, CLOSE_ROWS = 15, 8192
-MIN_STRENGTH, MIN_UNTESTED_STRENGTH, MIN_EVIDENCE = 0.05, 0.15, 3.3
-MIN_ROWS, MAX_VALUE_PAIRS = 30, 5
+# Every pair is first screened on a few rows, with a budget of rows times pairs.
+SCREENING_WORK = 250_000
+MAX_SCREENING_ROWS = 2048
+# The strongest pairs are then measured again, on more rows.
+SHORTLISTED_PAIRS = 15
+CLOSE_ROWS = 8192
+# A cross is found if it has this strength, in logits, and this z-score against the labels.
+MIN_STRENGTH = 0.05
+MIN_EVIDENCE = 3.3
+MIN_UNTESTED_STRENGTH = 0.15  # The strength that it needs when there is no test.
+MAX_VALUE_PAIRS = 5
+MIN_VALUE_PAIR_ROWS = 30
 
-Pair = tuple[int, int]
+Pair = tuple[int, int]  # Indices into `Sample.columns`.
 
 
 @dataclass(frozen=True)
 class ValuePair:
-    """`odds_ratio` is the model's odds over those that the two values give alone."""
+    """One value from each column of a cross, and their joint effect.
+
+    `odds_ratio` is the model's odds over those that the two values' separate effects would give.
+    `click_rate` is observed, with its 95% `interval`; both are None without labels.
+    """
 
     values: tuple[str, str]
     odds_ratio: float
@@ -43,7 +56,11 @@ class ValuePair:
 
 @dataclass(frozen=True)
 class Cross:
-    """`strength` is in logits. `evidence` is a z-score: how clearly the labels bear it out."""
+    """The interaction of two columns.
+
+    `strength` is its standard deviation, in logits. `evidence` is a z-score of how clearly the
+    labels confirm it, or None if it was not tested. `found` says whether it passes the thresholds.
+    """
 
     features: tuple[str, str]
     strength: float
@@ -53,109 +70,143 @@ class Cross:
 
 
 class Trial(NamedTuple):
-    """The rows on which crosses are tested. Where clicks are rare, they are given more room."""
+    """The labelled rows on which crosses are tested, with the commoner class downsampled."""
 
     rows: np.ndarray
     labels: np.ndarray
-    probabilities: np.ndarray  # The model's, of a click among rows that were chosen in this way.
+    probabilities: np.ndarray  # The model's click probabilities, corrected for the downsampling.
 
     @classmethod
     def choose(cls, logits: np.ndarray, labels: np.ndarray) -> Self:
-        classes = [np.flatnonzero(labels == label) for label in (0, 1)]
-        room = max(CLOSE_ROWS // 2, CLOSE_ROWS - min(map(len, classes)))
-        rows = np.sort(np.concatenate([some[:room] for some in classes]))
-        skips, clicks = (room / max(len(some), room) for some in classes)
-        shifted = logits[rows] + math.log(clicks / skips)
-        return cls(rows, labels[rows], 0.5 + 0.5 * np.tanh(shifted / 2))
+        """Choose up to `CLOSE_ROWS` rows, with classes as near to balanced as the labels allow."""
+        negatives = np.flatnonzero(labels == 0)
+        positives = np.flatnonzero(labels == 1)
+        class_limit = max(CLOSE_ROWS // 2, CLOSE_ROWS - min(len(negatives), len(positives)))
+        rows = np.sort(np.concatenate([negatives[:class_limit], positives[:class_limit]]))
+        negatives_kept = class_limit / max(len(negatives), class_limit)
+        positives_kept = class_limit / max(len(positives), class_limit)
+        shifted = logits[rows] + math.log(positives_kept / negatives_kept)
+        probabilities = 0.5 + 0.5 * np.tanh(shifted / 2)  # A sigmoid that cannot overflow.
+        return cls(rows=rows, labels=labels[rows], probabilities=probabilities)
 
-    def evidence(self, pure: np.ndarray) -> float:
-        """A score test of the model without this interaction, against the model with it."""
+    def evidence(self, d: np.ndarray) -> float:
+        """Return the z-score of a score test of the model without an interaction against with it.
+
+        `d` is the interaction's d₁ and d₂ on these rows, without main effects.
+        """
         p = self.probabilities
-        terms = pure.mean(axis=0) * (self.labels - p) + p * (1 - p) * pure[0] * pure[1]
+        terms = d.mean(axis=0) * (self.labels - p) + p * (1 - p) * d[0] * d[1]
         return float(terms.mean() * math.sqrt(len(terms)) / max(terms.std(), 1e-12))
 
     @property
     def least_strength(self) -> float:
-        """About the weakest cross that these rows can bear out."""
+        """Roughly the strength of the weakest cross that a test on these rows can detect."""
         p = self.probabilities
         return MIN_EVIDENCE / math.sqrt(max(float(p @ (1 - p)), 1e-12))
 
 
-class Swaps:
-    """Some of the sample's rows, each with two partners."""
+class PermutationEffects:
+    """Measures how some rows' logits change when columns take a random partner row's values.
 
-    def __init__(self, sample: Sample, logits: np.ndarray, own: np.ndarray) -> None:
-        self._sample, self._own = sample, own
-        self._partners = np.random.default_rng(1).integers(0, len(logits), 2 * len(self._own))
-        self._singles: dict[int, np.ndarray] = {}
-        self.logits = logits[self._own]
+    `rows` are indices into the sample. Each has two partners, the axis of length 2 in the results.
+    """
 
-    def changes(self, columns: Sequence[int]) -> np.ndarray:
-        """What each column's own value adds to the logit: `(columns, 2, rows)`."""
-        new = [column for column in dict.fromkeys(columns) if column not in self._singles]
-        self._singles |= zip(new, self._changes([(column,) for column in new]), strict=True)
-        return np.array([self._singles[column] for column in columns])
+    def __init__(self, sample: Sample, logits: np.ndarray, rows: np.ndarray) -> None:
+        self._sample = sample
+        self._rows = rows
+        self._logits = logits[rows]
+        self._partners = np.random.default_rng(1).integers(0, len(logits), 2 * len(rows))
+        self._cache: dict[int, np.ndarray] = {}
+
+    def column_effects(self, columns: Sequence[int]) -> np.ndarray:
+        """Return f(a) - f(a') for each column, with shape `(columns, 2, rows)`."""
+        new = [column for column in dict.fromkeys(columns) if column not in self._cache]
+        effects = self._joint_effects([(column,) for column in new])
+        self._cache.update(zip(new, effects, strict=True))
+        return np.array([self._cache[column] for column in columns])
 
     def interactions(self, pairs: Sequence[Pair]) -> Iterator[np.ndarray]:
-        """Each pair's d₁ and d₂: `(2, rows)`."""
-        self.changes([column for pair in pairs for column in pair])
-        for pair, both in zip(pairs, self._changes(pairs), strict=True):
-            yield self.changes(pair).sum(axis=0) - both
+        """Yield each pair's d₁ and d₂, with shape `(2, rows)`."""
+        self.column_effects(
+            [column for pair in pairs for column in pair]
+        )  # Fill the cache at once.
+        for pair, joint in zip(pairs, self._joint_effects(pairs), strict=True):
+            yield self.column_effects(pair).sum(axis=0) - joint
 
-    def _changes(self, groups: Sequence[Sequence[int]]) -> np.ndarray:
+    def _joint_effects(self, groups: Sequence[Sequence[int]]) -> np.ndarray:
+        """Return the logit's fall when each group of columns is swapped: `(groups, 2, rows)`."""
         swaps = np.zeros((len(groups), len(self._sample.columns)), bool)
         for swap, group in zip(swaps, groups, strict=True):
             swap[list(group)] = True
-        mixed = self._sample.mixed_logits(np.tile(self._own, 2), self._partners, swaps)
-        return np.asarray(self.logits - mixed.reshape(len(groups), 2, len(self._own)))
+        mixed = self._sample.mixed_logits(np.tile(self._rows, 2), self._partners, swaps)
+        return np.asarray(self._logits - mixed.reshape(len(groups), 2, len(self._rows)))
 
 
 def importance(sample: Sample, logits: np.ndarray) -> dict[str, float]:
-    """The spread, in logits, that each column causes, alone and in crosses. Greatest first."""
+    """Return each column's permutation importance, greatest first.
+
+    It is the standard deviation, in logits, that the column causes, alone and in crosses.
+    """
     count = len(sample.columns)
-    changes = Swaps(sample, logits, _screened(logits, count)).changes(range(count))
-    spreads = np.sqrt(np.square(changes).mean(axis=(1, 2)) / 2)
+    rows = _screening_rows(logits, swaps_per_row=count)
+    effects = PermutationEffects(sample, logits, rows).column_effects(range(count))
+    # The difference of two independent draws has twice the variance of one.
+    spreads = np.sqrt(np.square(effects).mean(axis=(1, 2)) / 2)
     return {sample.columns[i]: float(spreads[i]) for i in np.argsort(-spreads, kind="stable")}
 
 
 def find_crosses(
     sample: Sample, logits: np.ndarray, columns: Sequence[str], trial: Trial | None
 ) -> list[Cross]:
-    """Every pair of those columns, strongest first."""
+    """Measure every pair of `columns`, and return them strongest first.
+
+    Only the strongest pairs are tested on `trial`, get value pairs, and can count as found.
+    """
     buckets = {sample.columns.index(column): buckets_of(sample, column) for column in columns}
     pairs = list(itertools.combinations(sorted(buckets), 2))
 
-    def measure(some: list[Pair], rows: np.ndarray) -> dict[Pair, np.ndarray]:
-        found = zip(some, Swaps(sample, logits, rows).interactions(some), strict=True)
-        return {(a, b): _purified(d, rows, buckets[a], buckets[b]) for (a, b), d in found}
+    def measure(chosen: list[Pair], rows: np.ndarray) -> dict[Pair, np.ndarray]:
+        """Map each chosen pair to its d₁ and d₂ on `rows`, without main effects."""
+        interactions = PermutationEffects(sample, logits, rows).interactions(chosen)
+        return {
+            (a, b): _without_main_effects(d, rows, buckets[a], buckets[b])
+            for (a, b), d in zip(chosen, interactions, strict=True)
+        }
 
-    def in_brief(pair: Pair, pure: np.ndarray) -> Cross:
-        strength = math.sqrt(max(float(np.mean(pure[0] * pure[1])), 0))
-        return Cross((sample.columns[pair[0]], sample.columns[pair[1]]), strength)
+    def untested_cross(pair: Pair, d: np.ndarray) -> Cross:
+        strength = math.sqrt(max(float(np.mean(d[0] * d[1])), 0))
+        return Cross(features=(sample.columns[pair[0]], sample.columns[pair[1]]), strength=strength)
 
-    screened = measure(pairs, _screened(logits, len(pairs)))
-    crosses = {pair: in_brief(pair, pure) for pair, pure in screened.items()}
-    leaders = sorted(pairs, key=lambda pair: -crosses[pair].strength)[:CLOSE_PAIRS]
-    close = measure(leaders, np.arange(len(logits))[:CLOSE_ROWS])
-    tried = measure(leaders, trial.rows) if trial and len(logits) > CLOSE_ROWS else close
-    for (a, b), pure in close.items():
-        cross, evidence = in_brief((a, b), pure), None
-        found = cross.strength >= MIN_UNTESTED_STRENGTH
+    screened = measure(pairs, _screening_rows(logits, swaps_per_row=len(pairs)))
+    crosses = {pair: untested_cross(pair, d) for pair, d in screened.items()}
+    shortlist = sorted(pairs, key=lambda pair: -crosses[pair].strength)[:SHORTLISTED_PAIRS]
+    remeasured = measure(shortlist, np.arange(len(logits))[:CLOSE_ROWS])
+    on_trial_rows = remeasured  # In a small sample, the trial has these same rows.
+    if trial and len(logits) > CLOSE_ROWS:
+        on_trial_rows = measure(shortlist, trial.rows)
+    for (a, b), d in remeasured.items():
+        cross = untested_cross((a, b), d)
         if trial:
-            evidence = trial.evidence(tried[a, b])
+            evidence = trial.evidence(on_trial_rows[a, b])
             found = cross.strength >= MIN_STRENGTH and evidence >= MIN_EVIDENCE
-        value_pairs = _value_pairs(pure.mean(axis=0), buckets[a], buckets[b], sample.labels)
-        crosses[a, b] = Cross(cross.features, cross.strength, found, evidence, value_pairs)
+        else:
+            evidence = None
+            found = cross.strength >= MIN_UNTESTED_STRENGTH
+        value_pairs = _value_pairs(d.mean(axis=0), buckets[a], buckets[b], sample.labels)
+        crosses[a, b] = replace(cross, found=found, evidence=evidence, value_pairs=value_pairs)
     return sorted(crosses.values(), key=lambda cross: -cross.strength)
 
 
-def _screened(logits: np.ndarray, mixtures: int) -> np.ndarray:
-    return np.arange(min(2048, len(logits), SCREENING_WORK // max(mixtures, 1)))
+def _screening_rows(logits: np.ndarray, swaps_per_row: int) -> np.ndarray:
+    """Return the indices of as many rows as the screening budget allows."""
+    affordable = SCREENING_WORK // max(swaps_per_row, 1)
+    return np.arange(min(MAX_SCREENING_ROWS, len(logits), affordable))
 
 
-def _purified(d: np.ndarray, rows: np.ndarray, *columns: Buckets) -> np.ndarray:
-    """The residual of a least-squares fit with one effect for each bucket of each column."""
-    design = np.hstack([np.eye(len(c.names))[c.numbers[rows]] for c in columns])
+def _without_main_effects(d: np.ndarray, rows: np.ndarray, *columns: Buckets) -> np.ndarray:
+    """Return the residual of `d` after a least-squares fit on the columns' one-hot buckets."""
+    design = np.hstack([np.eye(len(column.names))[column.numbers[rows]] for column in columns])
+    # The one-hot columns are collinear, so the system needs a small ridge.
     effects = np.linalg.solve(design.T @ design + 1e-6 * np.eye(design.shape[1]), design.T @ d.T)
     return np.asarray(d - (design @ effects).T)
 
@@ -163,20 +214,34 @@ def _purified(d: np.ndarray, rows: np.ndarray, *columns: Buckets) -> np.ndarray:
 def _value_pairs(
     effects: np.ndarray, left: Buckets, right: Buckets, labels: np.ndarray | None
 ) -> tuple[ValuePair, ...]:
-    """The cells that account for most of the interaction, among those with rows enough to tell."""
+    """Return the pairs of buckets that account for most of an interaction.
+
+    `effects` is the interaction on the sample's first rows. A pair of buckets needs enough of those
+    rows, and a mean effect more than three standard errors from zero.
+    """
     cells = left.numbers * len(right.names) + right.numbers
     counts = np.bincount(cells[: len(effects)])
     means = np.bincount(cells[: len(effects)], effects) / np.maximum(counts, 1)
-    weights = np.abs(means) * np.sqrt(counts)
-    is_clear = (counts >= MIN_ROWS) & (weights > 3 * effects.std())
-    found = []
-    for cell in sorted(np.flatnonzero(is_clear), key=lambda cell: -weights[cell]):
-        one, other = left.names[cell // len(right.names)], right.names[cell % len(right.names)]
-        if one is None or other is None:
+    significance = np.abs(means) * np.sqrt(counts)
+    is_significant = (counts >= MIN_VALUE_PAIR_ROWS) & (significance > 3 * effects.std())
+    value_pairs = []
+    for cell in sorted(np.flatnonzero(is_significant), key=lambda cell: -significance[cell]):
+        left_name = left.names[cell // len(right.names)]
+        right_name = right.names[cell % len(right.names)]
+        if left_name is None or right_name is None:  # The bucket of rare values has no name.
             continue
-        rows, rate, interval = int((cells == cell).sum()), None, None
+        rows = int((cells == cell).sum())
+        rate = interval = None
         if labels is not None:
             rate = float(labels[cells == cell].mean())
             interval = rate_interval(rate, rows)
-        found.append(ValuePair((one, other), math.exp(means[cell]), rows, rate, interval))
-    return tuple(found[:MAX_VALUE_PAIRS])
+        value_pairs.append(
+            ValuePair(
+                values=(left_name, right_name),
+                odds_ratio=math.exp(means[cell]),
+                rows=rows,
+                click_rate=rate,
+                interval=interval,
+            )
+        )
+    return tuple(value_pairs[:MAX_VALUE_PAIRS])
