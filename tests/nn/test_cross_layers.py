@@ -32,7 +32,7 @@ def seed():
 
 
 def randomized(layer):
-    """Biases start at zero, where a misplaced one would go unseen."""
+    """Randomise every parameter, since a misplaced bias would go unseen at its initial zero."""
     for parameter in layer.double().parameters():
         nn.init.normal_(parameter)
     return layer
@@ -91,7 +91,7 @@ def times(matrix, vector):
 
 
 def naive(kind, layer, x0, x):
-    """One row, as the papers write it."""
+    """Compute a layer's output for one row, as the papers write it."""
     if kind == "v1":
         return times(torch.outer(x0, x), layer.weight) + layer.bias + x
     if kind == "v2":

@@ -66,9 +66,8 @@ def test_every_parameter_gets_a_gradient(cross, structure):
 @every_cross
 def test_layers_share_no_weight_or_gate(cross):
     first, second = network(cross=cross).cross
-    assert not {p.data_ptr() for p in first.parameters()} & {
-        p.data_ptr() for p in second.parameters()
-    }
+    addresses = {p.data_ptr() for p in first.parameters()}
+    assert addresses.isdisjoint(p.data_ptr() for p in second.parameters())
 
 
 @every_structure
@@ -147,7 +146,8 @@ def test_compiles_to_one_graph(cross):
     eager = copy.deepcopy(net)(x0)
     compiled = torch.compile(net, backend="aot_eager", fullgraph=True)(x0)
     torch.testing.assert_close(compiled, eager)
-    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), x0) for y in (compiled, eager)))
+    compiled_gradient = torch.autograd.grad(compiled.sum(), x0)
+    torch.testing.assert_close(compiled_gradient, torch.autograd.grad(eager.sum(), x0))
 
 
 @pytest.mark.parametrize(

@@ -14,9 +14,8 @@ def seed():
 
 
 def batch(rows, sizes=SIZES):
-    return {name: torch.randint(size, (rows,)) for name, size in sizes.items()}, torch.randn(
-        rows, 3
-    )
+    sparse = {name: torch.randint(size, (rows,)) for name, size in sizes.items()}
+    return sparse, torch.randn(rows, 3)
 
 
 def count(module):
@@ -99,11 +98,8 @@ def test_names_that_torch_reserves_are_accepted():
     copy.load_state_dict(model.state_dict())
     inputs = batch(4, sizes)
     assert torch.equal(model(*inputs), copy(*inputs))
-    assert [model.embeddings[key].num_embeddings for key in ("type_", "items_", "ad_id")] == [
-        3,
-        4,
-        7,
-    ]
+    table_sizes = [model.embeddings[key].num_embeddings for key in ("type_", "items_", "ad_id")]
+    assert table_sizes == [3, 4, 7]
 
 
 @pytest.mark.parametrize(

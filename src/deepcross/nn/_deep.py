@@ -36,7 +36,7 @@ class HiddenLayer(nn.Module):
 def deep_network(
     width: int, hidden: Sequence[int], *, dropout: float, batch_norm: bool = False
 ) -> nn.Sequential:
-    """Chain one hidden layer to each size in ``hidden``; with none, the input passes through."""
+    """Stack one hidden layer for each size in ``hidden``. With none, the input passes through."""
     layers = (
         HiddenLayer(inputs, outputs, dropout=dropout, batch_norm=batch_norm)
         for inputs, outputs in pairwise([width, *hidden])

@@ -87,7 +87,7 @@ class DeepCross(nn.Module):
 def layers_in_use(
     structure: str, cross_layers: int, hidden: Sequence[int]
 ) -> tuple[int, Sequence[int]]:
-    """Give the count of cross layers and the hidden sizes that a structure keeps."""
+    """Return the number of cross layers and the hidden sizes that ``structure`` uses."""
     check_choice("structure", structure, STRUCTURES)
     check_count("the number of cross layers", cross_layers, least=0)
     return (
@@ -102,7 +102,7 @@ def join(
     deep: Callable[[Tensor], Tensor],
     x0: Tensor,
 ) -> Tensor:
-    """Run both networks, and give the input of the last linear layer."""
+    """Run both networks, and return the input of the last linear layer."""
     if structure == "parallel":
         return torch.cat([cross(x0), deep(x0)], dim=-1)
     # The cross-only and deep-only structures are stacks in which one network is empty.
@@ -110,6 +110,6 @@ def join(
 
 
 def joined_width(structure: str, width: int, hidden: Sequence[int]) -> int:
-    """Give the width of what `join` returns."""
+    """Return the width of what `join` returns."""
     deep_width = [width, *hidden][-1]
     return width + deep_width if structure == "parallel" else deep_width

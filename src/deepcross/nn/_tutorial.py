@@ -13,6 +13,8 @@ from ._network import CrossStack, join, joined_width, layers_in_use
 
 
 class _CrossNet(nn.Module):
+    """The base of `CrossNetwork` and `CrossNetV2`. ``layer`` makes a cross layer of a width."""
+
     def __init__(self, input_dim: int, num_layers: int, layer: Callable[[int], nn.Module]) -> None:
         check_count("input_dim", input_dim)
         check_count("num_layers", num_layers, least=0)
@@ -84,6 +86,8 @@ class CrossNetV2(_CrossNet):
 
 
 class _Model(nn.Module):
+    """The base of `DCN` and `DCNv2`: embeddings, a cross network, a deep network and a head."""
+
     def __init__(
         self,
         feat_sizes: Mapping[str, int],
@@ -120,7 +124,7 @@ class _Model(nn.Module):
     def logits(
         self, x_sparse: Mapping[str, Tensor] | None = None, x_dense: Tensor | None = None
     ) -> Tensor:
-        """Give the ``(B, 1)`` scores before the sigmoid, as ``BCEWithLogitsLoss`` takes them."""
+        """Return the ``(B, 1)`` scores before the sigmoid, as ``BCEWithLogitsLoss`` takes them."""
         x0 = torch.cat([*self._embedded(x_sparse or {}), *self._dense(x_dense)], dim=-1)
         logits: Tensor = self.head(join(self.structure, self.cross_net, self.dnn, x0))
         return logits
@@ -136,8 +140,10 @@ class _Model(nn.Module):
         if self.dense_feature_dim == 0 and (x_dense is None or x_dense.numel() == 0):
             return []
         if x_dense is None or x_dense.shape[-1:] != (self.dense_feature_dim,):
-            came = None if x_dense is None else tuple(x_dense.shape)
-            raise ValueError(f"x_dense must have shape (B, {self.dense_feature_dim}), got {came}")
+            shape_given = None if x_dense is None else tuple(x_dense.shape)
+            raise ValueError(
+                f"x_dense must have shape (B, {self.dense_feature_dim}), got {shape_given}"
+            )
         return [x_dense.to(self.head.weight.dtype)]
 
 
@@ -211,6 +217,7 @@ class DCNv2(_Model):
 
 
 def _embeddings(feat_sizes: Mapping[str, int], embedding_size: int) -> nn.ModuleDict:
+    """Make one embedding table for each feature, keyed by its name where torch allows that."""
     tables = nn.ModuleDict()
     for name, size in feat_sizes.items():
         check_count(f"feat_sizes[{name!r}]", size)
