@@ -25,14 +25,23 @@ def tables(draw):
     return {"y": column(st.integers(0, 1))} | columns
 
 
-@settings(max_examples=80, **SEEDED)
-@given(table=tables())
-def test_it_trains_to_finite_scores_or_gets_a_clear_error(train, score, table):
-    try:
-        model = train(table, epochs=1)
-    except DeepcrossError as error:
-        assert len(str(error).split()) > 8  # noqa: PT017
-    else:
-        scores = score(model, table)
-        assert scores.shape == (len(table["y"]),)
-        assert ((scores >= 0) & (scores <= 1)).all()
+def test_most_tables_train_to_finite_scores_and_the_rest_get_a_clear_error(train, score):
+    trained, refusals = [], []
+
+    @settings(max_examples=80, **SEEDED)
+    @given(table=tables())
+    def check(table):
+        try:
+            model = train(table, epochs=1)
+        except DeepcrossError as error:
+            assert len(str(error).split()) > 8  # noqa: PT017
+            refusals.append(str(error))
+        else:
+            scores = score(model, table)
+            assert scores.shape == (len(table["y"]),)
+            assert ((scores >= 0) & (scores <= 1)).all()
+            trained.append(table)
+
+    check()
+    # About a quarter are rightly refused, for too few rows of one class or no usable column.
+    assert len(trained) > len(refusals), sorted(set(refusals))
