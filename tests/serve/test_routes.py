@@ -41,9 +41,22 @@ def test_predict(server, wanted):
 
 def test_a_value_scores_the_same_in_every_spelling(server):
     row = ROWS[0] | {"user_id": 100674, "interests": "pets|yoga", "price": 2.5, "site": None}
-    other = {"user_id": 100674.0, "interests": ["pets", "yoga"], "price": "2.5", "site": ""}
-    replies = [server.ask("/predict", {"rows": [r]})[1] for r in (row, row | other | {"extra": 1})]
-    assert replies[0] == replies[1]
+
+    def probability(**changes):
+        status, reply = server.ask("/predict", {"rows": [row | changes]})
+        assert status == 200, reply
+        return reply["probabilities"][0]
+
+    expected = probability()
+    assert probability(user_id=100674.0) == expected
+    assert probability(interests=["pets", "yoga"]) == expected
+    assert probability(price="2.5") == expected
+    assert probability(site="") == expected
+    assert probability(extra=1) == expected
+    # Two spellings would also agree if the model knew neither, so check that it knows the values.
+    assert probability(user_id="unheard of") != expected
+    assert probability(interests="unheard of") != expected
+    assert probability(price=None) != expected
 
 
 def test_rank_gives_the_scores_of_the_expanded_rows(server, model, score):
