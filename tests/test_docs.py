@@ -22,7 +22,10 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def examples(page):
-    """Blocks marked `console` are left out: they install, serve for ever, or need outside data."""
+    """Return the language and the code of each example on a page.
+
+    Blocks marked `console` are left out: they install, serve for ever, or need outside data.
+    """
     return re.findall(r"```(sh|bash|python|toml)\n(.*?)```", page.read_text(), re.DOTALL)
 
 
@@ -45,17 +48,42 @@ def test_examples_run(page, tmp_path, monkeypatch):
         elif language == "toml":
             Path("example.toml").write_text(code)
             Settings.from_toml(Path("example.toml"))
-        for line in code.replace("\\\n", "").splitlines() if language == "sh" else ():
-            program, *args = shlex.split(line, comments=True)
-            with pytest.raises(SystemExit) as ending:
-                main(args)
-            assert (program, ending.value.code) == ("deepcross", 0), line
+        elif language == "sh":
+            for line in code.replace("\\\n", "").splitlines():
+                program, *args = shlex.split(line, comments=True)
+                with pytest.raises(SystemExit) as ending:
+                    main(args)
+                assert (program, ending.value.code) == ("deepcross", 0), line
+
+
+def prose(page):
+    """Return a page without its code blocks, where a comment would look like a heading."""
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def anchors(page):
+    """Return the anchors that GitHub makes for a page's headings."""
+    found = set()
+    for heading in re.findall(r"^#{1,6} +(.+)", prose(page), re.MULTILINE):
+        text = re.sub(r"\]\([^)]*\)", "", heading)  # Of a link, only the text counts.
+        anchor = slug = re.sub(r"[^\w\- ]", "", text.strip().lower()).replace(" ", "-")
+        repeats = 0
+        while anchor in found:
+            repeats += 1
+            anchor = f"{slug}-{repeats}"
+        found.add(anchor)
+    return found
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    broken = []
+    for link in re.findall(r"\]\((?!http)([^)]+)\)", prose(page)):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    assert broken == []
 
 
 def test_the_settings_page_has_each_default_and_help_text():
