@@ -43,5 +43,5 @@ def test_most_tables_train_to_finite_scores_and_the_rest_get_a_clear_error(train
             trained.append(table)
 
     check()
-    # About a quarter are rightly refused, for too few rows of one class or no usable column.
+    # Some tables are rightly refused, for too few rows of one class or no usable column.
     assert len(trained) > len(refusals), sorted(set(refusals))
