@@ -40,6 +40,6 @@ class Threads:
             return list(map(task, items))
         return list(self._pool.map(task, items))
 
-    def start(self, task: Callable[[Item], Result], item: Item) -> Future[Result]:
+    def submit(self, task: Callable[[Item], Result], item: Item) -> Future[Result]:
         """Start `task(item)` in the background."""
         return self._pool.submit(task, item)

@@ -162,7 +162,10 @@ def test_an_empty_folder_or_a_damaged_model_is_written_in_place(deepcross, here)
     deepcross(TRAIN)
     (here / "out/manifest.json").write_text("{")
     deepcross(TRAIN)
-    assert ((here / "out").stat().st_ino, folder.load(Path("out")).target.label.name) == (place, "click")
+    assert ((here / "out").stat().st_ino, folder.load(Path("out")).target.label.name) == (
+        place,
+        "click",
+    )
 
 
 def test_a_file_with_no_header_may_lack_the_label_and_nothing_else(deepcross, refused, here):

@@ -57,7 +57,7 @@ def test_a_utc_offset_changes_the_order_but_not_the_hour():
     texts = ["2024-03-01T23:00:00-05:30", "2024-03-02T01:00:00Z"]
     column, batch = detect(texts, time="time")
     assert batch.times("time", column.form).part("hour").tolist() == [23, 1]
-    assert -np.diff(batch.instants("time", column.form)) * 24 == pytest.approx([3.5])
+    assert -np.diff(batch.days_since_epoch("time", column.form)) * 24 == pytest.approx([3.5])
 
 
 def test_digits_are_times_only_if_the_name_suggests_a_time():

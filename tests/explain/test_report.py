@@ -25,7 +25,7 @@ def log(columns, seed):
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 @pytest.mark.parametrize("columns", [3, 200])
 def test_it_draws_offline_and_shows_markup_as_text(columns, tmp_path, monkeypatch):
-    monkeypatch.setattr("deepcross._explain.crosses.SCREENING_WORK", 20_000)
+    monkeypatch.setattr("deepcross._explain.crosses.SCREENING_BUDGET", 20_000)
     settings = {"members": 1, "hidden": (8,), "embedding_size": 1, "statistics": 2}
     model = DCNClassifier(**settings, random_state=0).fit(*log(columns, 0))
     X, y = log(columns, 1)

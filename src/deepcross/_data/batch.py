@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from deepcross._data import names
 from deepcross._data.limits import MAX_WEIGHT
-from deepcross._data.readers.part import Chunk
+from deepcross._data.readers.reader import Chunk
 from deepcross._data.values.categories import may_be_rounded, to_categories, to_lists
 from deepcross._data.values.cells import BadCell
 from deepcross._data.values.labels import Label, LabelValues, to_labels
@@ -78,7 +78,7 @@ class Batch:
                 self._times[name] = to_times(array, form)
             return self._times[name]
 
-    def instants(self, name: str, form: str) -> NDArray[np.float64]:
+    def days_since_epoch(self, name: str, form: str) -> NDArray[np.float64]:
         """Each row's time in days since 1970. A missing time is an error."""
         days = self.times(name, form).instant / DAY
         self._require(name, ~np.isnan(days), "the time is empty.\nGive the row one, or delete it.")

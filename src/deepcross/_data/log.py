@@ -14,8 +14,8 @@ from deepcross._data.readers.frames import Frame
 from deepcross._data.readers.jsonl import JsonLinesFile
 from deepcross._data.readers.libsvm import LibsvmFile, is_libsvm
 from deepcross._data.readers.parquet import ParquetFile
-from deepcross._data.readers.part import Chunk, Reader
 from deepcross._data.readers.paths import list_files
+from deepcross._data.readers.reader import Chunk, Reader
 from deepcross._data.readers.text import TextFile
 from deepcross._data.values.labels import Label, LabelValues
 from deepcross._errors import DeepcrossError, did_you_mean

@@ -42,7 +42,7 @@ class Scanner:
                     rows = self._rows(batch, labels, weights, readers)
                     if writing:
                         writing.result()
-                    writing = self.threads.start(spool.append, rows)
+                    writing = self.threads.submit(spool.append, rows)
                     counts.add(labels, weights)
                     advance(len(batch))
         finally:
@@ -61,5 +61,5 @@ class Scanner:
         if weights is not None:
             columns[WEIGHT] = weights
         if self.time:
-            columns[TIME] = batch.instants(self.time.name, self.time.form)
+            columns[TIME] = batch.days_since_epoch(self.time.name, self.time.form)
         return join_columns([columns, *self.threads.map(lambda read: read(batch), readers)])

@@ -43,7 +43,7 @@ class Training(NamedTuple):
 
     rng: np.random.Generator  # For dropout.
     # Whether to update batch norm's running statistics. Of threads that share them, only one may.
-    tracks_norms: bool = True
+    updates_running_stats: bool = True
 
 
 class FusedNetwork:
@@ -212,7 +212,7 @@ class _Hidden:
         z = self._linear.out.array
         training = self._training
         if training and self._norm:
-            momentum = self._norm.momentum if training.tracks_norms else 0.0
+            momentum = self._norm.momentum if training.updates_running_stats else 0.0
             kernels.batch_norm(z, self._norm_state, momentum, self._norm.eps, self._batch_stats)
         # The shift makes the seed fit a signed 64-bit integer.
         seed = int(training.rng.bit_generator.random_raw()) >> 1 if training else 0

@@ -3,7 +3,7 @@
 import numpy as np
 
 from deepcross._engine.floats import rounded
-from deepcross._engine.simd import blend, prefetch
+from deepcross._engine.simd import axpby, prefetch
 from deepcross._features.layout import Inputs
 from deepcross._jit import kernel
 
@@ -29,14 +29,14 @@ def gather(
         for field in range(singles):
             prefetch(table, single_rows[soon, field] * stride)
             size = starts[field + 1] - starts[field]
-            blend(x, starts[field], None, table, single_rows[index, field] * stride, 1.0, size)
+            axpby(x, starts[field], None, table, single_rows[index, field] * stride, 1.0, size)
         for field in range(singles, len(starts) - 1):  # A list gives the mean of its embeddings.
             first = list_bounds[field - singles, index]
             stop = list_bounds[field - singles, index + 1]
             x[starts[field] : starts[field + 1]] = 0
             size, share = starts[field + 1] - starts[field], 1 / (stop - first)
             for item in range(first, stop):
-                blend(x, starts[field], 1.0, table, list_rows[item] * stride, share, size)
-        blend(x, starts[-1], None, dense, index * dense.shape[1], 1.0, dense.shape[1])
+                axpby(x, starts[field], 1.0, table, list_rows[item] * stride, share, size)
+        axpby(x, starts[-1], None, dense, index * dense.shape[1], 1.0, dense.shape[1])
         for j in range(len(x)):
             out[i, j] = rounded(x[j], out)

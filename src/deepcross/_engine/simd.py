@@ -17,7 +17,7 @@ _INDEX, _INT = ir.IntType(64), ir.IntType(32)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def blend(_: Any, out: Any, at: Any, beta: Any, source: Any, start: Any, alpha: Any, n: Any) -> Any:
+def axpby(_: Any, out: Any, at: Any, beta: Any, source: Any, start: Any, alpha: Any, n: Any) -> Any:
     """`out[at : at + n] = beta * out[at : at + n] + alpha * source[start : start + n]`
 
     `out` is float32. If `beta` is None, `out` is not read, so it may be uninitialised.
@@ -29,7 +29,7 @@ def blend(_: Any, out: Any, at: Any, beta: Any, source: Any, start: Any, alpha: 
     )
 
     def build(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        # The arguments of `blend` are numba types. These are their LLVM values.
+        # The arguments of `axpby` are numba types. These are their LLVM values.
         out_value, at_value, beta_value, source_value, start_value, alpha_value, length = values
         target = _address(context, builder, out, out_value, at_value)
         origin = _address(context, builder, source, source_value, start_value)

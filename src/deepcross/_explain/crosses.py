@@ -24,11 +24,11 @@ from deepcross._metrics.intervals import rate_interval
 
 MAX_COLUMNS = 50  # Only the most important columns are paired.
 # Every pair is first screened on a few rows, with a budget of rows times pairs.
-SCREENING_WORK = 250_000
+SCREENING_BUDGET = 250_000
 MAX_SCREENING_ROWS = 2048
 # The strongest pairs are then measured again, on more rows.
 SHORTLISTED_PAIRS = 15
-CLOSE_ROWS = 8192
+SHORTLIST_ROWS = 8192
 # A cross is found if it has this strength, in logits, and this z-score against the labels.
 MIN_STRENGTH = 0.05
 MIN_EVIDENCE = 3.3
@@ -69,7 +69,7 @@ class Cross:
     value_pairs: tuple[ValuePair, ...] = ()
 
 
-class Trial(NamedTuple):
+class EvidenceRows(NamedTuple):
     """The labelled rows on which crosses are tested, with the commoner class downsampled."""
 
     rows: np.ndarray
@@ -78,10 +78,10 @@ class Trial(NamedTuple):
 
     @classmethod
     def choose(cls, logits: np.ndarray, labels: np.ndarray) -> Self:
-        """Choose up to `CLOSE_ROWS` rows, with classes as near to balanced as the labels allow."""
+        """Choose up to `SHORTLIST_ROWS` rows, with classes as near to balanced as the labels allow."""
         negatives = np.flatnonzero(labels == 0)
         positives = np.flatnonzero(labels == 1)
-        class_limit = max(CLOSE_ROWS // 2, CLOSE_ROWS - min(len(negatives), len(positives)))
+        class_limit = max(SHORTLIST_ROWS // 2, SHORTLIST_ROWS - min(len(negatives), len(positives)))
         rows = np.sort(np.concatenate([negatives[:class_limit], positives[:class_limit]]))
         negatives_kept = class_limit / max(len(negatives), class_limit)
         positives_kept = class_limit / max(len(positives), class_limit)
@@ -99,7 +99,7 @@ class Trial(NamedTuple):
         return float(terms.mean() * math.sqrt(len(terms)) / max(terms.std(), 1e-12))
 
     @property
-    def least_strength(self) -> float:
+    def min_detectable_strength(self) -> float:
         """Roughly the strength of the weakest cross that a test on these rows can detect."""
         p = self.probabilities
         return MIN_EVIDENCE / math.sqrt(max(float(p @ (1 - p)), 1e-12))
@@ -156,11 +156,11 @@ def importance(sample: Sample, logits: np.ndarray) -> dict[str, float]:
 
 
 def find_crosses(
-    sample: Sample, logits: np.ndarray, columns: Sequence[str], trial: Trial | None
+    sample: Sample, logits: np.ndarray, columns: Sequence[str], evidence_rows: EvidenceRows | None
 ) -> list[Cross]:
     """Measure every pair of `columns`, and return them strongest first.
 
-    Only the strongest pairs are tested on `trial`, get value pairs, and can count as found.
+    Only the strongest pairs are tested on `evidence_rows`, get value pairs, and can count as found.
     """
     buckets = {sample.columns.index(column): sample.buckets(column) for column in columns}
     pairs = list(itertools.combinations(sorted(buckets), 2))
@@ -180,14 +180,14 @@ def find_crosses(
     screened = measure(pairs, _screening_rows(logits, swaps_per_row=len(pairs)))
     crosses = {pair: untested_cross(pair, d) for pair, d in screened.items()}
     shortlist = sorted(pairs, key=lambda pair: -crosses[pair].strength)[:SHORTLISTED_PAIRS]
-    remeasured = measure(shortlist, np.arange(len(logits))[:CLOSE_ROWS])
-    on_trial_rows = remeasured  # In a small sample, the trial has these same rows.
-    if trial and len(logits) > CLOSE_ROWS:
-        on_trial_rows = measure(shortlist, trial.rows)
+    remeasured = measure(shortlist, np.arange(len(logits))[:SHORTLIST_ROWS])
+    on_evidence_rows = remeasured  # In a small sample, these are the same rows.
+    if evidence_rows and len(logits) > SHORTLIST_ROWS:
+        on_evidence_rows = measure(shortlist, evidence_rows.rows)
     for (a, b), d in remeasured.items():
         cross = untested_cross((a, b), d)
-        if trial:
-            evidence = trial.evidence(on_trial_rows[a, b])
+        if evidence_rows:
+            evidence = evidence_rows.evidence(on_evidence_rows[a, b])
             found = cross.strength >= MIN_STRENGTH and evidence >= MIN_EVIDENCE
         else:
             evidence = None
@@ -199,7 +199,7 @@ def find_crosses(
 
 def _screening_rows(logits: np.ndarray, swaps_per_row: int) -> np.ndarray:
     """Return the indices of as many rows as the screening budget allows."""
-    affordable = SCREENING_WORK // max(swaps_per_row, 1)
+    affordable = SCREENING_BUDGET // max(swaps_per_row, 1)
     return np.arange(min(MAX_SCREENING_ROWS, len(logits), affordable))
 
 

@@ -43,17 +43,17 @@ class Explanation:
         has_training_rows = has_training_files or overlaps_training(
             model.encoder, sample.rows, model.metadata.row_hashes
         )
-        trial = None
+        evidence_rows = None
         if not has_training_rows and sample.labels is not None:
-            trial = crosses.Trial.choose(self._logits, sample.labels)
+            evidence_rows = crosses.EvidenceRows.choose(self._logits, sample.labels)
         with progress("Explaining") as advance:
             reporting = dataclasses.replace(sample, on_scored=advance)
             self.importance = crosses.importance(reporting, self._logits)
             paired = list(self.importance)[: crosses.MAX_COLUMNS]
-            found = crosses.find_crosses(reporting, self._logits, paired, trial)
+            found = crosses.find_crosses(reporting, self._logits, paired, evidence_rows)
         self.crosses: list[dict[str, Any]] = [dataclasses.asdict(cross) for cross in found]
         self.block_norms = _by_name(block_norms(model), model.encoder.columns)
-        self._caveats = _caveats(sample, trial, has_training_rows=has_training_rows)
+        self._caveats = _caveats(sample, evidence_rows, has_training_rows=has_training_rows)
         self.notes = [*self._caveats, *_notes(sample)]
 
     def contributions(self, X: Any) -> list[dict[str, Any]]:
@@ -97,7 +97,9 @@ def _by_name(matrix: np.ndarray | None, names: list[str]) -> dict[str, dict[str,
     return dict(zip(names, rows, strict=True))
 
 
-def _caveats(sample: Sample, trial: crosses.Trial | None, *, has_training_rows: bool) -> list[str]:
+def _caveats(
+    sample: Sample, evidence_rows: crosses.EvidenceRows | None, *, has_training_rows: bool
+) -> list[str]:
     """What to know before trusting that crosses were found, or were not."""
     caveats = []
     if has_training_rows:
@@ -105,12 +107,12 @@ def _caveats(sample: Sample, trial: crosses.Trial | None, *, has_training_rows: 
             "The model was trained on rows among these, which flatter it, so no cross was tested "
             "against them. Explain newer rows for that."
         )
-    elif not trial:
+    elif not evidence_rows:
         caveats.append("These rows have no labels, so no cross could be tested against clicks.")
-    elif trial.least_strength > crosses.MIN_UNTESTED_STRENGTH:
+    elif evidence_rows.min_detectable_strength > crosses.MIN_UNTESTED_STRENGTH:
         caveats.append(
             "There are too few rows or clicks here to bear out a cross weaker than about "
-            f"{min(trial.least_strength, 10):.2f}. More rows may show more."
+            f"{min(evidence_rows.min_detectable_strength, 10):.2f}. More rows may show more."
         )
     if len(sample.columns) > crosses.MAX_COLUMNS:
         caveats.append(f"Only the {crosses.MAX_COLUMNS} most important columns were paired.")
@@ -124,9 +126,9 @@ def _notes(sample: Sample) -> list[str]:
             "The model was trained with weights or on a sampled log, but here each row counts "
             "once. Observed rates match its scores only on unsampled rows."
         )
-    if sample.total > crosses.CLOSE_ROWS:
+    if sample.total > crosses.SHORTLIST_ROWS:
         notes.append(
-            f"The {sample.total:,} rows were sampled at random: {crosses.CLOSE_ROWS:,} for the "
+            f"The {sample.total:,} rows were sampled at random: {crosses.SHORTLIST_ROWS:,} for the "
             f"strongest crosses, fewer for the rest, and {len(sample.rows):,} for counts and rates."
         )
     return notes

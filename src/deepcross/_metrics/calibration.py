@@ -61,7 +61,9 @@ class Calibration:
             [level] = _logistic_regression(design[:, :1], rates, sizes, prior[:1])
         return cls(slope=float(slope), intercept=float(level - slope * center))
 
-    def relevelled(self, logits: ArrayLike, labels: ArrayLike, weights: ArrayLike) -> Self:
+    def with_refitted_intercept(
+        self, logits: ArrayLike, labels: ArrayLike, weights: ArrayLike
+    ) -> Self:
         """Keep the slope, and refit the intercept so that predicted clicks match observed ones."""
         y, z, w = checked_rows(labels, _clipped(logits), weights)
         w = w / max(w.mean(), 1e-300)

@@ -66,7 +66,9 @@ class Target:
 
     def recentered(self, rows: ScoredRows) -> Self:
         """The target with only its intercept fitted again, which is safe on rows trained on."""
-        calibration = self.calibration.relevelled(rows.outputs, rows.labels, rows.weights)
+        calibration = self.calibration.with_refitted_intercept(
+            rows.outputs, rows.labels, rows.weights
+        )
         return replace(self, calibration=calibration)
 
     def logits(self, outputs: np.ndarray) -> np.ndarray:

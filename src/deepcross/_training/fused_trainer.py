@@ -48,7 +48,7 @@ class FusedTrainer:
         self._rngs = rng.spawn(chunks)
         self._passes = []
         for chunk, chunk_rng in enumerate(self._rngs):
-            training = Training(chunk_rng, tracks_norms=chunk == 0)
+            training = Training(chunk_rng, updates_running_stats=chunk == 0)
             self._passes.append(FusedNetwork(network, shape, self._compute_weights, training))
         self._input_gradients = tuple(fused.x0.gradient.array for fused in self._passes)
         self._weight_parts = even_slices(size, chunks)

@@ -15,7 +15,7 @@ import numpy as np
 
 from deepcross._engine.floats import load, rounded
 from deepcross._engine.gather import AHEAD
-from deepcross._engine.simd import blend, prefetch
+from deepcross._engine.simd import axpby, prefetch
 from deepcross._features.layout import Inputs
 from deepcross._jit import kernel
 
@@ -116,9 +116,9 @@ def row_gradients(
                     position = state[row].position
                     share = np.float32(1) / np.float32(stop - first)
                     if position:
-                        blend(sums, (position - 1) * width, 1.0, chunk, at, share, size)
+                        axpby(sums, (position - 1) * width, 1.0, chunk, at, share, size)
                     else:
-                        blend(sums, count * width, None, chunk, at, share, size)
+                        axpby(sums, count * width, None, chunk, at, share, size)
                         distinct[count], sizes[count] = row, size
                         count += 1
                         state[row].position = count
@@ -133,9 +133,9 @@ def merge(state: Array, rows: Array, sizes: Array, sums: Array) -> RowGradients:
         prefetch(state, rows[min(i + 8 * AHEAD, len(rows) - 1)])
         position = state[rows[i]].position
         if position:
-            blend(sums, (position - 1) * width, 1.0, sums, i * width, 1.0, sizes[i])
+            axpby(sums, (position - 1) * width, 1.0, sums, i * width, 1.0, sizes[i])
         else:
-            blend(sums, count * width, None, sums, i * width, 1.0, sizes[i])
+            axpby(sums, count * width, None, sums, i * width, 1.0, sizes[i])
             rows[count], sizes[count] = rows[i], sizes[i]
             count += 1
             state[rows[i]].position = count
@@ -159,7 +159,7 @@ def adagrad(
         entry.adagrad_sum += squares / np.float32(sizes[i])
         rate = np.float32(learning_rate) / np.sqrt(entry.adagrad_sum)
         kept = math.exp(-rate * np.float32(l2 * (now - entry.updated_at)))
-        blend(table, rows[i] * width, kept, sums, i * width, -rate, sizes[i])
+        axpby(table, rows[i] * width, kept, sums, i * width, -rate, sizes[i])
         entry.updated_at, entry.position = now, 0
 
 

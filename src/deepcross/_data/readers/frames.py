@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from deepcross._data import names
 from deepcross._data.limits import batch_rows
-from deepcross._data.readers.part import Chunk
+from deepcross._data.readers.reader import Chunk
 from deepcross._data.values.objects import from_objects
 from deepcross._errors import DeepcrossError
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from deepcross._data import names
 from deepcross._data.limits import MAX_ROW_BYTES
-from deepcross._data.readers.part import Chunk
+from deepcross._data.readers.reader import Chunk
 from deepcross._data.readers.text import Block, TextFile
 from deepcross._data.values.objects import from_objects
 from deepcross._errors import DeepcrossError

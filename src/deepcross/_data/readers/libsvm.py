@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepcross._data import names
-from deepcross._data.readers.part import Chunk
+from deepcross._data.readers.reader import Chunk
 from deepcross._data.readers.text import Block, TextFile
 from deepcross._data.values import cells
 from deepcross._data.values.categories import LIST_SEPARATOR

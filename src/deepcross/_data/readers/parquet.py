@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from deepcross._data.limits import batch_rows
-from deepcross._data.readers.part import Chunk
+from deepcross._data.readers.reader import Chunk
 from deepcross._errors import DeepcrossError
 
 

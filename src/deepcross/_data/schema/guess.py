@@ -94,7 +94,7 @@ def check_named_role(sample: Sample, name: str, role: Role, source: str) -> Gues
         forms = detect_forms(name, values, is_known_time=True) or [ISO]
         # If the form is unknown or ambiguous, parsing as ISO raises an error that names the row.
         for batch in sample.batches:
-            batch.instants(name, forms[0] if len(forms) == 1 else ISO)
+            batch.days_since_epoch(name, forms[0] if len(forms) == 1 else ISO)
         return Guess(role, f"times as {forms[0]}", form=forms[0])
     if role is Role.multi:
         items = sample.batches[0].lists(name).values[:100].to_pylist()
