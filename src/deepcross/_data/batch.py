@@ -1,8 +1,9 @@
 """A batch of a log's rows, whose columns are converted to each type on request."""
 
-import contextlib
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,8 @@ from deepcross._data.values.labels import Label, LabelValues, to_labels
 from deepcross._data.values.numbers import to_numbers
 from deepcross._data.values.times import DAY, Times, to_times
 from deepcross._errors import DeepcrossError
+
+Converted = TypeVar("Converted")
 
 
 class LogState:
@@ -55,28 +58,31 @@ class Batch:
             name = names.match([name], self._arrays)[name]
         return self._arrays[name]
 
+    def convert(self, name: str, conversion: Callable[[pa.Array], Converted]) -> Converted:
+        """Apply a conversion to the raw column. A `BadCell` becomes an error with its place."""
+        try:
+            return conversion(self.raw(name))
+        except BadCell as error:
+            raise self._error(name, error.row, str(error)) from None
+
     def categories(self, name: str) -> pa.StringArray:
         """The column as canonical text, with null for missing."""
         self._warn_of_rounded_ids(name)
-        with self._locating_errors(name) as array:
-            return to_categories(array)
+        return self.convert(name, to_categories)
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """The column as doubles, with NaN for missing."""
-        with self._locating_errors(name) as array:
-            return to_numbers(array, decimal_commas=self._chunk.decimal_commas)
+        return self.convert(name, partial(to_numbers, decimal_commas=self._chunk.decimal_commas))
 
     def lists(self, name: str) -> pa.ListArray:
         """The column as lists of canonical text, with an empty list for missing."""
-        with self._locating_errors(name) as array:
-            return to_lists(array)
+        return self.convert(name, to_lists)
 
     def times(self, name: str, form: str) -> Times:
         """The column parsed as times that are written in `form`."""
-        with self._locating_errors(name) as array:
-            if name not in self._times:  # Parse once for the hour, the weekday and the row order.
-                self._times[name] = to_times(array, form)
-            return self._times[name]
+        if name not in self._times:  # Parse once for the feature and for the order of the rows.
+            self._times[name] = self.convert(name, partial(to_times, form=form))
+        return self._times[name]
 
     def days_since_epoch(self, name: str, form: str) -> NDArray[np.float64]:
         """Each row's time in days since 1970. A missing time is an error."""
@@ -93,23 +99,17 @@ class Batch:
 
     def labels(self, label: Label) -> NDArray[np.float32]:
         """The label column, as 1 for a click and 0 for any other row."""
-        with self._locating_errors(label.name) as array:
-            return to_labels(array, self._state.label_values(label))
-
-    @contextlib.contextmanager
-    def _locating_errors(self, name: str) -> Iterator[pa.Array]:
-        """Yield the raw column, and turn a `BadCell` into an error that names its place."""
-        try:
-            yield self.raw(name)
-        except BadCell as error:
-            place = f'{self._source}, {self._chunk.locate(error.row)}, column "{name}"'
-            raise DeepcrossError(f"{place}: {error}") from None
+        seen = self._state.label_values(label)
+        return self.convert(label.name, lambda array: to_labels(array, seen))
 
     def _require(self, name: str, is_valid: NDArray[np.bool_], message: str) -> None:
         """Raise `message` for the first row that is not valid."""
-        with self._locating_errors(name):
-            if not is_valid.all():
-                raise BadCell(int(is_valid.argmin()), message)
+        if not is_valid.all():
+            raise self._error(name, int(is_valid.argmin()), message)
+
+    def _error(self, name: str, row: int, message: str) -> DeepcrossError:
+        place = f'{self._source}, {self._chunk.locate(row)}, column "{name}"'
+        return DeepcrossError(f"{place}: {message}")
 
     def _warn_of_rounded_ids(self, name: str) -> None:
         if may_be_rounded(self.raw(name)) and self._state.is_first_report(f"rounded ids in {name}"):

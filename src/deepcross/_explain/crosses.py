@@ -78,7 +78,7 @@ class EvidenceRows(NamedTuple):
 
     @classmethod
     def choose(cls, logits: np.ndarray, labels: np.ndarray) -> Self:
-        """Choose up to `SHORTLIST_ROWS` rows, with classes as near to balanced as the labels allow."""
+        """Choose up to `SHORTLIST_ROWS` rows, with the classes as balanced as the labels allow."""
         negatives = np.flatnonzero(labels == 0)
         positives = np.flatnonzero(labels == 1)
         class_limit = max(SHORTLIST_ROWS // 2, SHORTLIST_ROWS - min(len(negatives), len(positives)))

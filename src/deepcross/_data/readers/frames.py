@@ -40,7 +40,7 @@ class Frame:
 
     def read(self, columns: Sequence[str]) -> Iterator[Chunk]:
         series = dict(zip(self.columns, self._series, strict=True))
-        step = batch_rows(len(columns))
+        step = batch_rows(_cell_bytes(series[name]) for name in columns)
         for start in range(0, self._rows, step):
             stop = min(start + step, self._rows)
             arrays = [_to_arrow(series[name][start:stop]) for name in columns]
@@ -58,6 +58,14 @@ def _to_table(frame: Any) -> pa.Table:
         f"cannot read data from a {type(frame).__name__}{shape}.\n"
         "Pass a path, a list of paths, a pandas, Polars or Arrow table, or a 2-D NumPy array."
     )
+
+
+def _cell_bytes(values: Any) -> float:
+    """The mean size of a column's cells, in about a hundred rows that are spread over it."""
+    if isinstance(values, pa.ChunkedArray):
+        return float(values.nbytes / len(values))
+    sample = _to_arrow(values[:: max(1, len(values) // 100)])
+    return float(sample.nbytes / len(sample))
 
 
 def _to_arrow(values: Any) -> pa.Array:

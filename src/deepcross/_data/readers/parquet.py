@@ -28,7 +28,8 @@ class ParquetFile:
         start = 0
         with self._open() as file:
             stored = list(columns) or self.columns[:1]  # One column is needed to count the rows.
-            for batch in file.iter_batches(batch_rows(len(columns)), columns=stored):
+            rows = batch_rows(_cell_bytes(file.metadata, stored))
+            for batch in file.iter_batches(rows, columns=stored):
                 arrays = [batch.column(name) for name in columns]
                 locate = functools.partial(_locate, start)
                 yield Chunk(rows=len(batch), arrays=arrays, locate=locate)
@@ -43,6 +44,22 @@ class ParquetFile:
             raise DeepcrossError(
                 f"{self.name} is a damaged Parquet file ({error}).\nCopy or export it again."
             ) from None
+
+
+def _cell_bytes(metadata: pq.FileMetaData, columns: Sequence[str]) -> list[float]:
+    """The mean size of a cell of each column, in the widest of a few row groups."""
+    sizes = dict.fromkeys(columns, 0.0)
+    for number in range(0, metadata.num_row_groups, max(1, metadata.num_row_groups // 8)):
+        group = metadata.row_group(number)
+        for chunk in map(group.column, range(group.num_columns)):
+            name = chunk.path_in_schema
+            if name not in sizes:  # The items of a list have a path such as "tags.list.element".
+                name = name.rsplit(".", 2)[0]
+            if name in sizes and group.num_rows:
+                # A dictionary stores repeated values in less room than they take once read.
+                size = max(chunk.total_uncompressed_size, 8 * chunk.num_values)
+                sizes[name] = max(sizes[name], size / group.num_rows)
+    return list(sizes.values())
 
 
 def _locate(start: int, row: int) -> str:

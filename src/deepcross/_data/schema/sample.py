@@ -13,6 +13,7 @@ from deepcross._data.values import cells
 
 SAMPLE_ROWS = 50_000
 _SAMPLE_CELLS = 4_000_000  # A wide log's sample has fewer rows, to bound its memory.
+_SAMPLE_BYTES = 128 << 20  # So has that of a log with large cells.
 _SEARCHED_ROWS = 500_000  # How far to look for values of a column that is empty in the sample.
 
 
@@ -45,12 +46,13 @@ def take_sample(log: Log, columns: Sequence[str], *, labelled: bool) -> Sample:
     """Read whole batches from the start of the log, until there are enough rows."""
     wanted = min(SAMPLE_ROWS, _SAMPLE_CELLS // max(len(columns), 1))
     batches: list[Batch] = []
-    rows = 0
+    rows = size = 0
     for batch in log.batches(columns, labelled=labelled):
-        if rows >= wanted:
+        if rows >= wanted or size >= _SAMPLE_BYTES:
             return Sample(batches, is_whole_log=False)
         batches.append(batch)
         rows += len(batch)
+        size += sum(batch.raw(name).nbytes for name in columns)
     return Sample(batches, is_whole_log=True)
 
 
@@ -76,6 +78,8 @@ def resample_empty_columns(log: Log, sample: Sample, columns: Sequence[str]) -> 
 
 def _is_empty(batch: Batch, name: str) -> bool:
     array = batch.raw(name)
+    if cells.is_list(array.type):
+        return not len(array.flatten())
     if array.type == pa.string():
         array = cells.empty_to_null(array)
     return bool(array.null_count == len(array))

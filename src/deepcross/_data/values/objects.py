@@ -9,12 +9,20 @@ import numpy as np
 import pyarrow as pa
 
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
+_ITEM_TYPES = {
+    str: pa.string(),
+    float: pa.float64(),
+    np.float64: pa.float64(),
+    np.float32: pa.float32(),
+    np.float16: pa.float16(),
+}
 
 
 def from_objects(values: Sequence[object] | np.ndarray[Any, Any]) -> pa.Array:
     """Convert each value to the text that a file would hold. If any is a list, all become lists.
 
-    Arrow's own inference would refuse the mixture, or turn its integers into floats.
+    Lists that hold only floats keep them. Arrow's own inference would refuse a mixture of types, or
+    turn its integers into floats.
 
     >>> from_objects([2**53 + 1, 0.5, "a", True, float("nan")]).to_pylist()
     ['9007199254740993', '0.5', 'a', 'True', None]
@@ -24,8 +32,28 @@ def from_objects(values: Sequence[object] | np.ndarray[Any, Any]) -> pa.Array:
     except (pa.ArrowException, UnicodeError):
         pass
     if any(isinstance(value, _LISTS) for value in values):
+        if (lists := _uniform_lists(values)) is not None:
+            return lists
         return pa.array([_items(value) for value in values], pa.list_(pa.string()))
     return pa.array([_text(value) for value in values], pa.string())
+
+
+def _uniform_lists(values: Sequence[object] | np.ndarray[Any, Any]) -> pa.Array | None:
+    """Convert lists whose items all have one type, with no Python call for each item."""
+    item_types: set[type] = set()
+    for value in values:
+        if isinstance(value, np.ndarray) and value.ndim == 1:
+            item_types.add(value.dtype.type)
+        elif isinstance(value, list | tuple):
+            item_types.update(map(type, value))
+        elif value is not None and not (isinstance(value, float) and math.isnan(value)):
+            return None
+    if len(item_types) != 1 or not (arrow_type := _ITEM_TYPES.get(item_types.pop())):
+        return None
+    try:
+        return pa.array(list(values), pa.list_(arrow_type), from_pandas=True)
+    except (pa.ArrowException, UnicodeError):
+        return None
 
 
 def _items(value: object) -> list[str | None]:
