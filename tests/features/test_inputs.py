@@ -101,7 +101,7 @@ def test_the_search_finds_the_planted_crosses(job):
 
 
 def test_every_block_of_a_log_sorted_by_label_is_a_fair_sample(job, monkeypatch):
-    monkeypatch.setattr("deepcross._dataset.builder.BLOCK_ROWS", 1000)
+    monkeypatch.setattr("deepcross._features.layout.BLOCK_ROWS", 1000)
     with training.build_dataset(job(ad_log(12_000).sort_by("click"))) as dataset:
         blocks = [block.labels for block, _ in dataset.epoch(np.random.default_rng(0), Threads(1))]
     assert (len(blocks), sum(map(len, blocks))) == (12, dataset.rows)

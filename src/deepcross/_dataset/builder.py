@@ -22,7 +22,7 @@ from deepcross._dataset.holdout import LatestHoldout, RandomHoldout
 from deepcross._dataset.metadata import MIN_HALF_LIFE, TrainingMetadata
 from deepcross._dataset.scan import Scanner
 from deepcross._dataset.search import choose_combinations
-from deepcross._dataset.spool import BLOCK_ROWS, Spool, scatter
+from deepcross._dataset.spool import Spool, scatter
 from deepcross._errors import DeepcrossError
 from deepcross._features.encoder import Encoder
 from deepcross._features.feature import FeatureBuilder
@@ -83,7 +83,7 @@ class DatasetBuilder:
 
     def build(self, train: LabelledLog, valid: LabelledLog | None) -> Dataset:
         """Without `valid`, some of the training rows are held out."""
-        keys = Spool(self._scratch / "keys", BLOCK_ROWS)
+        keys = Spool(self._scratch / "keys", self._encoder.layout.block_rows)
         target, counts = self._scan(train, keys, will_hold_out=valid is None)
 
         valid_rows = keys.sibling("valid")

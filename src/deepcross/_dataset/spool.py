@@ -8,8 +8,6 @@ import pyarrow as pa
 
 from deepcross._threads import Threads
 
-BLOCK_ROWS = 2**17  # Rows that are in memory together.
-
 
 class Spool:
     """An Arrow stream on disk that grows by appending. It keeps no file open.

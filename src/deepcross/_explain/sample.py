@@ -26,13 +26,14 @@ class Sample:
     def draw(cls, model: Model, batches: Iterable[pa.RecordBatch]) -> Self:
         """Reservoir sampling: give every row a random rank, and keep the lowest."""
         rng = np.random.default_rng(0)
+        limit = min(MAX_ROWS, model.encoder.layout.block_rows)
         total = 0
         kept: list[pa.RecordBatch] = []
         ranks = np.empty(0)
         for batch in batches:
             total += len(batch)
             ranks = np.append(ranks, rng.random(len(batch)))
-            order = np.argsort(ranks)[:MAX_ROWS]
+            order = np.argsort(ranks)[:limit]
             kept, ranks = [pa.concat_batches([*kept, batch]).take(order)], ranks[order]
         return cls(model, kept[0], total)
 
@@ -54,7 +55,7 @@ class Sample:
         values are swapped before any statistic is looked up, so the statistics follow them.
         """
         encoder = self.model.encoder
-        step = max(1, CHUNK_CELLS // encoder.layout.width // len(base))
+        step = max(1, CHUNK_CELLS // encoder.layout.gathered_width // len(base))
         logits = [np.empty(0)]
         for start in range(0, len(swaps), step):
             sources = np.where(swaps[start : start + step].T[:, :, None], donors, base)

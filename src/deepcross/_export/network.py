@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from deepcross._engine.projection import ProjectedDeepCross
 from deepcross._export.graph import Value
-from deepcross.nn import DeepCross, GatedCross, LowRankCross, MatrixCross, MixtureCross, VectorCross
+from deepcross.nn import GatedCross, LowRankCross, MatrixCross, MixtureCross, VectorCross
 
 
-def logits(network: DeepCross, x0: Value) -> Value:
-    """From `(n, width)` to `(n, 1)`."""
-    crossed = x0
+def logits(network: ProjectedDeepCross, gathered: Value) -> Value:
+    """From `(n, gathered width)` to `(n, 1)`."""
+    crossed = x0 = _projected(network, gathered)
     for layer in network.cross:
         crossed = _cross(layer, x0, crossed) + crossed
     is_parallel = network.structure == "parallel"
@@ -19,6 +20,17 @@ def logits(network: DeepCross, x0: Value) -> Value:
     for layer in network.deep:
         deep = _hidden(layer, deep)
     return _linear(network.head, x0.graph.join([crossed, deep]) if is_parallel else deep)
+
+
+def _projected(network: ProjectedDeepCross, gathered: Value) -> Value:
+    def columns(part: slice) -> Value:
+        return gathered.op("Slice", [part.start], [part.stop], [1])
+
+    if not (projections := network.projections):
+        return gathered
+    unchanged = columns(slice(0, projections[0].source.start))
+    projected = [columns(p.source) @ _array(p.weight).T for p in projections]
+    return gathered.graph.join([unchanged, *projected])
 
 
 def _cross(layer: Any, x0: Value, x: Value) -> Value:

@@ -8,6 +8,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
+BLOCK_ROWS = 2**17
+BLOCK_VALUES = 2**24  # In the projected slots of a block: 64 MiB of float32.
+
 
 @dataclass(frozen=True)
 class EmbeddingSlot:
@@ -22,10 +25,14 @@ class EmbeddingSlot:
 
 @dataclass(frozen=True)
 class DenseSlot:
-    """Numbers that the network gets as they are. Target statistics belong to no `column`."""
+    """`size` numbers for each row. Target statistics belong to no `column`.
+
+    With a `projected_size`, a learnt linear map reduces them to that many before the first layer.
+    """
 
     column: str | None
     size: int
+    projected_size: int | None = None
 
 
 Slot = EmbeddingSlot | DenseSlot
@@ -42,7 +49,9 @@ class Inputs(NamedTuple):
 
 
 class Layout:
-    """The order of the input: single embeddings, then pooled embeddings, then dense slots.
+    """The order of the input: single embeddings, pooled ones, dense slots, and projected ones.
+
+    The input has `gathered_width` columns before the projections, and `width` after them.
 
     All embeddings lie in one table, in the same order. A slot that is narrower than the table
     leaves its last columns unused.
@@ -59,14 +68,18 @@ class Layout:
         self.singles = [slot for slot in embeddings if not slot.pooled]
         self.pooled = [slot for slot in embeddings if slot.pooled]
         self.embeddings = [*self.singles, *self.pooled]
-        self.dense = [slot for slot in slots if isinstance(slot, DenseSlot)]
+        dense = [slot for slot in slots if isinstance(slot, DenseSlot)]
+        self.projected = [slot for slot in dense if slot.projected_size]
+        self.dense = [slot for slot in dense if not slot.projected_size] + self.projected
         self.slots: list[Slot] = [*self.embeddings, *self.dense]
 
         self._table_rows = _consecutive({slot: slot.num_embeddings for slot in self.embeddings})
-        self._inputs = _consecutive({slot: slot.size for slot in self.slots})
+        self._gathered = _consecutive({slot: slot.size for slot in self.slots})
+        self._inputs = _consecutive({slot: _final_size(slot) for slot in self.slots})
         self._dense_columns = _consecutive({slot: slot.size for slot in self.dense})
 
-        self.width = sum(slot.size for slot in self.slots)
+        self.gathered_width = sum(slot.size for slot in self.slots)
+        self.width = sum(map(_final_size, self.slots))
         self.dense_width = sum(slot.size for slot in self.dense)
         self.table_shape = (
             sum(slot.num_embeddings for slot in self.embeddings),
@@ -80,8 +93,18 @@ class Layout:
         return self._table_rows[slot]
 
     def inputs(self, slot: Slot) -> slice:
-        """The slot's columns of the network's input."""
+        """The slot's columns of the first layer's input."""
         return self._inputs[slot]
+
+    def gathered(self, slot: Slot) -> slice:
+        """The slot's columns before the projections. Only a projected slot's differ afterwards."""
+        return self._gathered[slot]
+
+    @property
+    def block_rows(self) -> int:
+        """How many rows to hold in memory together. Wide slots make it fewer."""
+        wide_values = sum(slot.size for slot in self.projected)
+        return min(BLOCK_ROWS, BLOCK_VALUES // max(wide_values, 1))
 
     def dense_columns(self, slot: DenseSlot) -> slice:
         """The slot's columns of `Inputs.dense`."""
@@ -110,6 +133,12 @@ class Layout:
         """The table rows that each slot reads in `inputs`, as views that can be written to."""
         lists = (inputs.list_rows[bounds[0] : bounds[-1]] for bounds in inputs.list_bounds)
         return dict(zip(self.embeddings, [*inputs.single_rows.T, *lists], strict=True))
+
+
+def _final_size(slot: Slot) -> int:
+    if isinstance(slot, DenseSlot) and slot.projected_size:
+        return slot.projected_size
+    return slot.size
 
 
 def _consecutive(lengths: Mapping[AnySlot, int]) -> dict[AnySlot, slice]:

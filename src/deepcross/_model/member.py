@@ -8,13 +8,13 @@ import torch
 from torch import nn
 
 from deepcross._engine.flat_parameters import FlatParameters
-from deepcross._engine.fused import FusedNetwork, can_fuse
+from deepcross._engine.fused import can_fuse
 from deepcross._engine.gather import gather
 from deepcross._engine.matmul import torch_threads
+from deepcross._engine.projection import FusedProjectedNetwork, ProjectedDeepCross
 from deepcross._features.layout import Inputs, Layout
 from deepcross._settings import Settings
 from deepcross._threads import Threads, even_slices
-from deepcross.nn import DeepCross
 
 # Rows are always scored this many at a time, so a score's last digits do not depend on its batch.
 SCORING_ROWS = 512
@@ -30,8 +30,8 @@ class Member(nn.Module):
         self.layout = layout
         self.register_buffer("table", torch.zeros(layout.table_shape, dtype=torch.float32))
         self.register_buffer("adagrad_sum", torch.zeros(len(self.table), dtype=torch.float32))
-        self.network = DeepCross(
-            layout.width,
+        self.network = ProjectedDeepCross(
+            layout,
             cross=settings.cross,
             structure=settings.structure,
             cross_layers=settings.cross_layers,
@@ -45,12 +45,12 @@ class Member(nn.Module):
 
     def outputs(self, inputs: Inputs, rows: slice, dtype: torch.dtype) -> np.ndarray:
         """The network's output for those rows of the inputs."""
-        shape = SCORING_ROWS, self.layout.width
         if can_fuse(self.network):
-            fused = FusedNetwork(self.network, shape, FlatParameters.copy_of(self.network, dtype))
-            gathered, forward = fused.x0.value.array, fused.forward
+            weights = FlatParameters.copy_of(self.network, dtype)
+            fused = FusedProjectedNetwork(self.network, SCORING_ROWS, weights)
+            gathered, forward = fused.gathered.array, fused.forward
         else:
-            gathered = np.empty(shape, np.float32)
+            gathered = np.empty((SCORING_ROWS, self.layout.gathered_width), np.float32)
             forward = partial(self._torch_forward, gathered)
         table = self.table.numpy()
         chunks = [np.empty(0, np.float32)]

@@ -69,7 +69,11 @@ class Model:
     def outputs(self, rows: pa.RecordBatch) -> np.ndarray:
         """The ensemble's output for encoded rows, before calibration."""
         threads = Threads()
-        return mean_outputs(self.members, self.encoder.inputs(rows, threads), threads)
+        step = self.encoder.layout.block_rows
+        blocks = (rows[start : start + step] for start in range(0, len(rows), step))
+        return np.concatenate(
+            [mean_outputs(self.members, self.encoder.inputs(b, threads), threads) for b in blocks]
+        )
 
     def logits(self, rows: pa.RecordBatch) -> np.ndarray:
         """The calibrated logits of encoded rows."""

@@ -8,9 +8,10 @@ import torch
 from deepcross._dataset.dataset import Block
 from deepcross._engine.flat_parameters import FlatParameters
 from deepcross._engine.floats import Buffer, aligned_copy
-from deepcross._engine.fused import FusedNetwork, Training
+from deepcross._engine.fused import Training
 from deepcross._engine.gather import gather
 from deepcross._engine.matmul import torch_threads
+from deepcross._engine.projection import FusedProjectedNetwork
 from deepcross._features.layout import Inputs
 from deepcross._model.member import Member
 from deepcross._threads import Threads, even_slices
@@ -44,12 +45,13 @@ class FusedTrainer:
         self._row_state = np.zeros(len(self._table), optimizers.ROW_STATE)
         self._row_state["adagrad_sum"] = member.adagrad_sum.numpy()
 
-        shape = plan.local_batch_size // chunks, member.layout.width
+        rows = plan.local_batch_size // chunks
         self._rngs = rng.spawn(chunks)
         self._passes = []
         for chunk, chunk_rng in enumerate(self._rngs):
             training = Training(chunk_rng, updates_running_stats=chunk == 0)
-            self._passes.append(FusedNetwork(network, shape, self._compute_weights, training))
+            fused = FusedProjectedNetwork(network, rows, self._compute_weights, training)
+            self._passes.append(fused)
         self._input_gradients = tuple(fused.x0.gradient.array for fused in self._passes)
         self._weight_parts = even_slices(size, chunks)
         self._slot_parts = even_slices(len(member.layout.embeddings), chunks)
@@ -93,7 +95,7 @@ class FusedTrainer:
         self, block: Block, indices: np.ndarray, weights: np.ndarray, chunk: int
     ) -> None:
         fused = self._passes[chunk]
-        gathered = fused.x0.value.array
+        gathered = fused.gathered.array
         part = slice(chunk * len(gathered), (chunk + 1) * len(gathered))
         gather(self._table, self.member.layout.starts, block.inputs, indices[part], gathered)
         with torch_threads(1):
