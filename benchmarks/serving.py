@@ -60,7 +60,7 @@ def feed_of(scorer: Scorer, rows: list[dict[str, object]]) -> dict[str, np.ndarr
     for entry in scorer.inputs:
         values = [row[entry.column] for row in rows]
         texts = ["" if value is None else str(value) for value in values]
-        feed[entry.name] = np.array(values, float) if entry.is_number else np.array(texts, object)
+        feed[entry.name] = np.array(texts if entry.dtype is object else values, entry.dtype)
     return feed
 
 

@@ -14,27 +14,35 @@ METADATA_KEY, METADATA_VERSION = "deepcross", 2
 KNOWN, MISSING, UNKNOWN = 0, 1, 2  # The values of the second output.
 SEAL_BYTES = 64  # The file ends with the SHA-256, in hex, of all that comes before.
 CHUNK_ROWS = 1024  # The graph pads lists to the longest, so many rows at once could fill memory.
+_DTYPES = {"tensor(string)": object, "tensor(double)": np.float64, "tensor(float)": np.float32}
 
 
-class Input(msgspec.Struct, frozen=True):
+class InputEntry(msgspec.Struct):
     """A column, and the graph's input for it. They share a name unless an output has taken it."""
 
     column: str
     role: str
     name: str
-    form: str  # How a column of times is written.
-
-    @property
-    def is_number(self) -> bool:
-        return self.role == "numeric"
+    form: str  # How the training log wrote the column, such as "DD/MM/YYYY" for times.
 
 
 class Metadata(msgspec.Struct, kw_only=True):
     """What the file says about itself, as JSON under `METADATA_KEY`. These names are the format."""
 
     version: int = 1  # Version 1 did not state it, and is otherwise read as version 2 is.
-    inputs: list[Input]
+    inputs: list[InputEntry]
     data: str  # The name of the file beside it that holds its tables, if they did not fit.
+
+
+class Input(InputEntry):
+    """An entry with the type of its tensor, and with the shape, which is `(n, *row_shape)`."""
+
+    dtype: type
+    row_shape: tuple[int, ...]
+
+    def missing(self, rows: int) -> np.ndarray:
+        """A tensor of so many missing values."""
+        return np.full((rows, *self.row_shape), "" if self.dtype is object else np.nan, self.dtype)
 
 
 class _Version(msgspec.Struct):
@@ -55,10 +63,10 @@ class Scorer:
             metadata = _read_metadata(self.session, path)
             if metadata.data:
                 _check_data(path.with_name(metadata.data))
-            self.inputs = metadata.inputs
+            self.inputs = _describe_inputs(self.session, metadata)
             self.outputs = [output.name for output in self.session.get_outputs()]
             # The first run is slow, and shows whether the graph runs at all.
-            self.score({i.name: np.array([np.nan if i.is_number else ""]) for i in self.inputs})
+            self.score({i.name: i.missing(1) for i in self.inputs})
         except DeepcrossError:
             raise
         except Exception as error:  # ONNX Runtime's errors have no base class of their own.
@@ -88,6 +96,18 @@ def _read_metadata(session: onnxruntime.InferenceSession, path: Path) -> Metadat
             f"{METADATA_VERSION}. Upgrade deepcross."
         )
     return msgspec.json.decode(text, type=Metadata)
+
+
+def _describe_inputs(session: onnxruntime.InferenceSession, metadata: Metadata) -> list[Input]:
+    tensors = {tensor.name: tensor for tensor in session.get_inputs()}
+    return [
+        Input(
+            **msgspec.structs.asdict(entry),
+            dtype=_DTYPES[tensors[entry.name].type],
+            row_shape=tuple(tensors[entry.name].shape[1:]),
+        )
+        for entry in metadata.inputs
+    ]
 
 
 def _digest_if_sealed(path: Path) -> str:

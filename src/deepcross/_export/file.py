@@ -20,7 +20,7 @@ from deepcross._export.graph import Graph
 from deepcross._export.quantize import quantize
 from deepcross._files import atomic_write
 from deepcross._model.model import Model
-from deepcross._runtime import METADATA_KEY, METADATA_VERSION, SEAL_BYTES, Input, Metadata
+from deepcross._runtime import METADATA_KEY, METADATA_VERSION, SEAL_BYTES, InputEntry, Metadata
 
 STATES = "states"  # The name of the second output.
 MAX_BYTES = 2**31 - 2**24  # Protobuf's limit, less some room for names.
@@ -65,7 +65,7 @@ def _write_sealed(proto: onnx.ModelProto, path: Path) -> None:
         file.write(digest.hexdigest().encode())
 
 
-def _inputs(model: Model) -> list[Input]:
+def _inputs(model: Model) -> list[InputEntry]:
     """Each input has its column's name, with a prefix if an output has taken that."""
     outputs = model.target.output_name, STATES
     columns = model.encoder.columns
@@ -75,11 +75,11 @@ def _inputs(model: Model) -> list[Input]:
         name = feature.column
         while name in outputs or (name != feature.column and name in columns):
             name = f"input_{name}"
-        inputs.append(Input(feature.column, feature.role, name, forms[feature.column]))
+        inputs.append(InputEntry(feature.column, feature.role, name, forms[feature.column]))
     return inputs
 
 
-def _build(model: Model, inputs: list[Input], int8: bool) -> tuple[Graph, Model]:
+def _build(model: Model, inputs: list[InputEntry], int8: bool) -> tuple[Graph, Model]:
     """The graph, and the model that it holds. With `int8`, that model's tables are rounded."""
     output_name, calibration = model.target.output_name, model.target.calibration
     graph = Graph(reserved=[output_name, STATES, *(entry.name for entry in inputs)])

@@ -14,6 +14,8 @@ from deepcross._data.values.times import to_times
 from deepcross._runtime import Input
 from deepcross._serve.body import RequestError
 
+_JSON_TYPES = {"numeric": ["number", "null"], "multi": ["array", "string", "null"]}
+
 
 def to_input(entry: Input, values: list[Any], place: str = "row {}") -> np.ndarray:
     """Convert one column. An error names the bad value by `place`, with its row for any `{}`."""
@@ -25,13 +27,18 @@ def to_input(entry: Input, values: list[Any], place: str = "row {}") -> np.ndarr
         raise RequestError(f'column "{entry.column}", {place.format(error.row)}: {cause}') from None
 
 
+def json_types(entry: Input) -> list[str]:
+    """The types of JSON Schema that a value of the column may have."""
+    return _JSON_TYPES.get(entry.role, ["string", "number", "boolean", "null"])
+
+
 def _convert(entry: Input, values: list[Any]) -> np.ndarray:
     kinds = set(map(type, values))
     if kinds & {list, dict}:
-        _check_nesting(values, takes_lists=entry.role == "multi")
-    if entry.is_number:
+        _check_nesting(values, takes_lists="array" in json_types(entry))
+    if entry.role == "numeric":
         return to_numbers(from_objects(values))
-    if entry.form:
+    if entry.role == "time":
         # Parse strictly: guessing the time format would make a row's score depend on other rows.
         seconds = to_times(from_objects(values), entry.form, is_strict=True).clock
         texts = np.nan_to_num(np.floor(seconds)).astype("datetime64[s]").astype(str)

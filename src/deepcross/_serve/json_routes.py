@@ -14,7 +14,7 @@ from deepcross._serve.body import (
     object_list,
     whole_number,
 )
-from deepcross._serve.columns import to_input
+from deepcross._serve.columns import json_types, to_input
 
 Json = dict[str, Any]
 # `Scorer.score`, wrapped so that it also updates the server's metrics.
@@ -58,14 +58,18 @@ def _feed(scorer: Scorer, rows: list[Json], context: Json) -> dict[str, np.ndarr
     feed = {}
     for entry in scorer.inputs:
         column = entry.column
+        if column not in context and column not in row_columns and rows:
+            raise RequestError(f'column "{column}" is absent. Send null for a missing value.')
         if column in context:
             value = to_input(entry, [context[column]], place="the context")
             feed[entry.name] = _repeated(column, value, len(rows))
         if column in row_columns or not rows:
-            default = context.get(column)
-            feed[entry.name] = to_input(entry, [row.get(column, default) for row in rows])
-        if entry.name not in feed:
-            raise RequestError(f'column "{column}" is absent. Send null for a missing value.')
+            row_values = to_input(entry, [row.get(column) for row in rows])
+            if column in context:
+                lacks_value = np.array([column not in row for row in rows], bool)
+                row_values = row_values.copy()  # It may be a view of Arrow's read-only memory.
+                row_values[lacks_value] = value
+            feed[entry.name] = row_values
     return feed
 
 
@@ -77,17 +81,12 @@ def _repeated(column: str, value: np.ndarray, rows: int) -> np.ndarray:
             f"limit of {MAX_BODY_BYTES:,} characters. Send fewer candidates.",
             413,
         )
-    return value.repeat(rows)
+    return value.repeat(rows, axis=0)
 
 
 def openapi(scorer: Scorer, name: str, *, has_token: bool) -> Json:
     """Describe /predict and /rank for this model's columns."""
-    types_by_role = {"numeric": ["number", "null"], "multi": ["array", "string", "null"]}
-    any_scalar = ["string", "number", "boolean", "null"]
-    columns = {
-        entry.column: {"type": types_by_role.get(entry.role, any_scalar)} for entry in scorer.inputs
-    }
-    row = _object(columns)
+    row = _object({entry.column: {"type": json_types(entry)} for entry in scorer.inputs})
     rows = _list(row) | {"maxItems": MAX_ROWS}
     number = {"type": "number"}
     count = {"type": "integer", "minimum": 0}

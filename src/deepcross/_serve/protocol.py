@@ -2,11 +2,12 @@
 
 import io
 import json
+import math
 from typing import Any
 
 import numpy as np
 
-from deepcross._runtime import Scorer
+from deepcross._runtime import Input, Scorer
 from deepcross._serve.body import RequestError, check_rows, object_list, parse_object, whole_number
 from deepcross._serve.columns import to_input
 from deepcross._serve.json_routes import Json, Score
@@ -27,6 +28,7 @@ _NUMPY_TYPES = {
     "UINT32": "<u4",
     "UINT64": "<u8",
 }
+_INPUT_TYPES: dict[type, str] = {object: "BYTES", np.float64: "FP64", np.float32: "FP32"}
 _OUTPUT_TYPES = ("FP64", "INT32")  # For the probabilities, and for the state of each value.
 
 
@@ -38,7 +40,11 @@ def metadata(scorer: Scorer, name: str) -> Json:
         "versions": [scorer.version],
         "platform": "onnx_onnxv1",
         "inputs": [
-            {"name": entry.name, "datatype": "FP64" if entry.is_number else "BYTES", "shape": [-1]}
+            {
+                "name": entry.name,
+                "datatype": _INPUT_TYPES[entry.dtype],
+                "shape": [-1, *entry.row_shape],
+            }
             for entry in scorer.inputs
         ],
         "outputs": [
@@ -101,7 +107,7 @@ def _feed(request: Json, binary: io.BytesIO, scorer: Scorer) -> dict[str, np.nda
         if name in feed:
             raise RequestError(f'input "{name}" is given twice.')
         if name in entries:  # As in a file, a column that the model does not read is ignored.
-            feed[name] = to_input(entries[name], _values(tensor, name, data))
+            feed[name] = to_input(entries[name], _values(tensor, entries[name], data))
     for name in entries:
         if name not in feed:
             raise RequestError(f'input "{name}" is absent. Send "" or NaN for a missing value.')
@@ -111,31 +117,48 @@ def _feed(request: Json, binary: io.BytesIO, scorer: Scorer) -> dict[str, np.nda
     return feed
 
 
-def _values(tensor: Json, name: str, binary: bytes | None) -> list[Any]:
-    """Read one tensor's values, from `binary` if there is any, and otherwise from its JSON."""
-    shape = tensor.get("shape")
+def _values(tensor: Json, entry: Input, binary: bytes | None) -> list[Any]:
+    """Read a tensor's value for each row, from `binary` if there is any, or else from its JSON."""
+    name = entry.name
+    rows = _checked_rows(tensor.get("shape"), entry)
+    width = math.prod(entry.row_shape)
     datatype = str(tensor.get("datatype"))
-    # `parse_object` leaves numbers as strings, hence "1".
-    if not isinstance(shape, list) or not shape or shape[1:] not in ([], ["1"]):
-        raise RequestError(f'input "{name}" must have the shape [n] or [n, 1].')
     if datatype != "BYTES" and datatype not in _NUMPY_TYPES:
         raise RequestError(f'input "{name}" has the unknown datatype {datatype:.20}.')
-    rows = whole_number(shape[0], f'the shape of input "{name}"')
-    check_rows(rows)
+    values: Any
     if binary is None:
         values = tensor.get("data")
-        if shape[1:] and isinstance(values, list):  # Data of shape [n, 1] may be flat or nested.
-            values = [x[0] if isinstance(x, list) and len(x) == 1 else x for x in values]
+        if len(tensor["shape"]) > 1 and isinstance(values, list):  # It may be flat or nested.
+            values = [item for x in values for item in (x if _has_length(x, width) else [x])]
     elif datatype == "BYTES":
-        values = _decode_texts(binary, rows, name)
+        values = _decode_texts(binary, rows * width, name)
     else:
-        fits = len(binary) == rows * np.dtype(_NUMPY_TYPES[datatype]).itemsize
-        values = list(np.frombuffer(binary, _NUMPY_TYPES[datatype])) if fits else None
-    if not isinstance(values, list) or len(values) != rows:
+        fits = len(binary) == rows * width * np.dtype(_NUMPY_TYPES[datatype]).itemsize
+        values = np.frombuffer(binary, _NUMPY_TYPES[datatype]) if fits else None
+    if not _has_length(values, rows * width):
         raise RequestError(
-            f'input "{name}": its data does not hold the {rows} values of its shape.'
+            f'input "{name}": its data does not hold the {rows * width} values of its shape.'
         )
-    return values
+    if entry.row_shape:
+        return [values[start : start + width] for start in range(0, len(values), width)]
+    return list(values)
+
+
+def _checked_rows(shape: object, entry: Input) -> int:
+    """The number of rows of a tensor, whose shape must be that of the graph's input."""
+    row_shapes = [entry.row_shape] if entry.row_shape else [(), (1,)]
+    # `parse_object` leaves numbers as strings.
+    allowed = [list(map(str, row_shape)) for row_shape in row_shapes]
+    if not isinstance(shape, list) or not shape or shape[1:] not in allowed:
+        shapes = " or ".join(f"[{', '.join(['n', *sizes])}]" for sizes in allowed)
+        raise RequestError(f'input "{entry.name}" must have the shape {shapes}.')
+    rows = whole_number(shape[0], f'the shape of input "{entry.name}"')
+    check_rows(rows)
+    return rows
+
+
+def _has_length(value: object, length: int) -> bool:
+    return isinstance(value, list | np.ndarray) and len(value) == length
 
 
 def _decode_texts(data: bytes, rows: int, name: str) -> list[str] | None:
