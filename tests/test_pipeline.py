@@ -81,6 +81,7 @@ def test_numbers_of_any_scale_do_not_drown_a_category(train, numbers):
         ("numeric", [0.5, 2.5], [0.7, 2.2]),
         ("multi", ["comedy|crime", "crime"], ["crime|comedy", "crime|crime"]),
         ("multi", [["comedy", "crime"], []], [["comedy"], []]),
+        ("vector", [[0.5, -1.5], [-0.5, 1.5]], [[0.4, -1.2], [-0.6, 1.1]]),
         (
             "time",
             ["2024-03-04 09:00", "2024-03-04 21:00"],
@@ -157,6 +158,7 @@ CHANGES = {
     "categorical": ["view_count"],
     "numeric": ["ad_id"],
     "multi": ["site"],
+    "vector": ["price"],
     "ignore": ["price"],
     "time": "view_count",
     "weight": "view_count",

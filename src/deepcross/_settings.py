@@ -30,6 +30,7 @@ class Role(StrEnum):
     categorical = auto()
     numeric = auto()
     multi = auto()
+    vector = auto()
     time = auto()
     weight = auto()
     ignored = auto()
@@ -63,6 +64,9 @@ class UncheckedSettings:
     categorical: Names = _setting((), "Columns to read as categories.", role=Role.categorical)
     numeric: Names = _setting((), "Columns to read as numbers.", role=Role.numeric)
     multi: Names = _setting((), "Columns to read as lists, such as a|b|c.", role=Role.multi)
+    vector: Names = _setting(
+        (), "Columns to read as vectors, such as [0.1, 0.2].", role=Role.vector
+    )
     ignore: Names = _setting((), "Columns to leave out.", role=Role.ignored)
     time: str = _setting(
         "", "The column that orders the rows; the latest are held out.", role=Role.time

@@ -19,6 +19,7 @@ from deepcross._features.kinds.categorical import CategoricalFeature
 from deepcross._features.kinds.multi import MultiFeature
 from deepcross._features.kinds.numeric import NumericFeature
 from deepcross._features.kinds.time import TimeFeature
+from deepcross._features.kinds.vector import VectorFeature
 from deepcross._features.vocabulary import MISSING_ID, UNKNOWN_ID
 from deepcross._runtime import KNOWN, MISSING, UNKNOWN
 from deepcross._settings import Role
@@ -152,11 +153,36 @@ class TimeExporter:
         return np.array(texts, object)
 
 
+class VectorExporter:
+    def input(self, graph: Graph, feature: VectorFeature, name: str) -> Value:
+        return graph.input(name, np.float32, row_shape=[feature.length])
+
+    def encode(
+        self, graph: Graph, features: Sequence[VectorFeature], inputs: Sequence[Value]
+    ) -> Encoded:
+        dense, states = [], []
+        for feature, vectors in zip(features, inputs, strict=True):
+            is_missing = _any_in_row(vectors.op("IsNaN"))
+            lows, highs = feature.bounds
+            scaled = (vectors.op("Max", lows).op("Min", highs) - feature.means) * feature.scales
+            dense += [is_missing.where(np.float32(0), scaled), is_missing.cast(np.float32)]
+            states.append(is_missing.where(MISSING, KNOWN))
+        return Encoded(graph.join(states), dense=graph.join(dense))
+
+    def probes(self, feature: VectorFeature, rows: int, rng: np.random.Generator) -> np.ndarray:
+        vectors = rng.normal(feature.means, feature.deviations, (rows, feature.length))
+        vectors[0] = np.nan
+        vectors[1] = 0
+        vectors[2, 0] = 1e20
+        return vectors.astype(np.float32)
+
+
 EXPORTERS: dict[Role, Exporter] = {
     Role.categorical: CategoricalExporter(),
     Role.multi: MultiExporter(),
     Role.numeric: NumericExporter(),
     Role.time: TimeExporter(),
+    Role.vector: VectorExporter(),
 }
 
 

@@ -11,10 +11,15 @@ from deepcross._data.values.cells import BadCell
 from deepcross._data.values.numbers import to_numbers
 from deepcross._data.values.objects import from_objects
 from deepcross._data.values.times import to_times
+from deepcross._data.values.vectors import to_vectors
 from deepcross._runtime import Input
 from deepcross._serve.body import RequestError
 
-_JSON_TYPES = {"numeric": ["number", "null"], "multi": ["array", "string", "null"]}
+_JSON_TYPES = {
+    "numeric": ["number", "null"],
+    "multi": ["array", "string", "null"],
+    "vector": ["array", "string", "null"],
+}
 
 
 def to_input(entry: Input, values: list[Any], place: str = "row {}") -> np.ndarray:
@@ -38,6 +43,8 @@ def _convert(entry: Input, values: list[Any]) -> np.ndarray:
         _check_nesting(values, takes_lists="array" in json_types(entry))
     if entry.role == "numeric":
         return to_numbers(from_objects(values))
+    if entry.role == "vector":
+        return to_vectors(from_objects(values), length=entry.row_shape[0])
     if entry.role == "time":
         # Parse strictly: guessing the time format would make a row's score depend on other rows.
         seconds = to_times(from_objects(values), entry.form, is_strict=True).clock

@@ -1,6 +1,7 @@
 """The rules that guess a column's role from its values and name, and check a named role."""
 
 import re
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from deepcross._data.schema.hints import Hint, hint_from_name
 from deepcross._data.schema.sample import Sample
 from deepcross._data.schema.time_forms import detect_forms, is_named_like_time, look_like_dates
-from deepcross._data.values import cells
+from deepcross._data.values import cells, vectors
 from deepcross._data.values.categories import LIST_SEPARATOR, may_be_rounded
 from deepcross._data.values.cells import quote
 from deepcross._data.values.numbers import NUMBER, normalize
@@ -21,6 +22,7 @@ from deepcross._settings import Role
 
 MIN_ROWS_FOR_UNIQUE = 50  # In fewer rows, an ordinary column may well never repeat.
 IN_BRACKETS = r"\[[^|]*\]"  # A list printed as text, such as "['a', 'b']".
+MIN_SUSPECTED_LENGTH = 8  # Lists of this many whole numbers each get a hint about --vector.
 
 
 class Guess(NamedTuple):
@@ -29,7 +31,7 @@ class Guess(NamedTuple):
     role: Role
     reason: str
     advice: str = ""
-    form: str = ""  # How a column of times is written.
+    form: str = ""  # How a column of times is written, or the length of its vectors.
 
 
 _NESTED = Guess(Role.ignored, "nested records", "Give each of their fields its own column.")
@@ -66,7 +68,7 @@ def guess_role(sample: Sample, name: str, *, is_code: bool = False) -> Guess:
     ``is_code`` says that its integers are known to be ids, whatever its name suggests.
     """
     hint = Hint.code if is_code else hint_from_name(name)
-    if guess := _guess_from_type(sample, name, hint):
+    if guess := _as_vectors(sample, name) or _guess_from_type(sample, name, hint):
         return guess
     text, counts = sample.count_values(name)
     values = _ValueCounts(text, counts)
@@ -85,7 +87,7 @@ def guess_role(sample: Sample, name: str, *, is_code: bool = False) -> Guess:
 
 
 def check_named_role(sample: Sample, name: str, role: Role, source: str) -> Guess:
-    """Check that a column's cells fit the role that the user named, and detect a time's form.
+    """Check that a column's cells fit the role that the user named, and detect their form.
 
     The result's ``reason`` holds only what was learned from the cells, and may be empty.
     """
@@ -104,7 +106,53 @@ def check_named_role(sample: Sample, name: str, role: Role, source: str) -> Gues
                 "be read as one item.\nWrite lists as a|b|c, or save the log as Parquet or JSON "
                 "Lines."
             )
+    if role is Role.vector:
+        lengths = _vector_lengths(sample, name)
+        if not len(lengths):
+            raise DeepcrossError(
+                f'{source}, column "{name}" has no vector in its first rows, so their length is '
+                "not known.\nPut rows that have one first, or leave the column out with --ignore."
+            )
+        length = int(np.bincount(lengths).argmax())
+        if length > vectors.MAX_LENGTH:
+            raise DeepcrossError(
+                f'{source}, column "{name}": its vectors have length {length:,}, and the limit is '
+                f"{vectors.MAX_LENGTH:,}.\nReduce them first, for example by PCA."
+            )
+        return _checked_vectors(sample, name, length)
     return Guess(role, "")
+
+
+def _as_vectors(sample: Sample, name: str) -> Guess | None:
+    """Guess the role of a column of equally long lists of numbers. Return None for any other."""
+    arrays = [cells.unwrap(batch.raw(name)) for batch in sample.batches]
+    if not vectors.holds_lists_of_numbers(arrays):
+        return None
+    lengths = _vector_lengths(sample, name)
+    length = int(np.bincount(lengths, minlength=1).argmax())
+    # A few other lengths are mistakes, to be reported by row. Many mean that these are no vectors.
+    if length < 2 or np.count_nonzero(lengths != length) > max(1, len(lengths) // 10):
+        return None
+    if length > vectors.MAX_LENGTH:
+        advice = f"To read them as vectors, reduce them to {vectors.MAX_LENGTH:,} or fewer."
+        return Guess(Role.ignored, f"lists of {length:,} numbers", advice)
+    if any(map(vectors.has_fractions, arrays)):
+        return _checked_vectors(sample, name, length)
+    # Whole numbers may be ids, such as those of the last items that a user saw.
+    if length >= MIN_SUSPECTED_LENGTH and any(cells.is_list(array.type) for array in arrays):
+        advice = "If they are vectors, give --vector. If they are ids, --multi ends this warning."
+        return Guess(Role.multi, f"lists of {length:,} whole numbers", advice)
+    return None
+
+
+def _vector_lengths(sample: Sample, name: str) -> np.ndarray:
+    return np.concatenate([batch.convert(name, vectors.lengths_of) for batch in sample.batches])
+
+
+def _checked_vectors(sample: Sample, name: str, length: int) -> Guess:
+    for batch in sample.batches:
+        batch.convert(name, partial(vectors.to_vectors, length=length))  # Raises, naming the row.
+    return Guess(Role.vector, f"vectors of length {length:,}", form=str(length))
 
 
 def _as_times(sample: Sample, name: str, values: _ValueCounts) -> Guess | None:
@@ -131,7 +179,8 @@ def _guess_from_type(sample: Sample, name: str, hint: Hint) -> Guess | None:
             return _NESTED
         items = pa.chunked_array([batch.lists(name).values for batch in sample.batches])
         if pc.any(pc.match_substring_regex(items[:1000], r"^-?\d+\.\d{3,}$")).as_py():
-            return Guess(Role.ignored, "lists of measurements", "Give each its own column.")
+            advice = "To read them as vectors, give them all one length."
+            return Guess(Role.ignored, "lists of measurements", advice)
         if sample.is_whole_log and not len(items):
             return Guess(Role.ignored, "always empty")
         return Guess(Role.multi, "lists")
@@ -153,7 +202,11 @@ def _as_text(sample: Sample, name: str, values: _ValueCounts, hint: Hint) -> Gue
         sample.batches[0].lists(name)  # Raises on a list that is too long, naming its row.
         return Guess(Role.multi, f"lists joined by a bar, such as {quote(with_separator.text[0])}")
     for pattern, what, advice in (
-        (IN_BRACKETS, "lists in brackets", "To read them as lists, write them as a|b|c."),
+        (
+            IN_BRACKETS,
+            "lists in brackets",
+            "To read them as lists, write them as a|b|c. If they are vectors, give --vector.",
+        ),
         (
             r"[-(]?[$€£¥] ?-?[\d.,]+\)?|-?[\d.,]+\pZ?[%$€£¥]",
             "numbers with a unit",

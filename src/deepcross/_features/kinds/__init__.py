@@ -5,6 +5,7 @@ from deepcross._features.kinds.categorical import CategoricalFeature
 from deepcross._features.kinds.multi import MultiFeature
 from deepcross._features.kinds.numeric import NumericFeature
 from deepcross._features.kinds.time import TimeFeature
+from deepcross._features.kinds.vector import VectorFeature
 from deepcross._settings import Role
 
 KINDS: dict[Role, type[Feature]] = {
@@ -12,4 +13,5 @@ KINDS: dict[Role, type[Feature]] = {
     Role.multi: MultiFeature,
     Role.numeric: NumericFeature,
     Role.time: TimeFeature,
+    Role.vector: VectorFeature,
 }
