@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 BLOCK_ROWS = 2**17
-BLOCK_VALUES = 2**24  # In the projected slots of a block: 64 MiB of float32.
+BLOCK_VALUES = 2**25  # In the projected slots of a block: 128 MiB of float32.
 
 
 @dataclass(frozen=True)
