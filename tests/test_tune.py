@@ -67,7 +67,13 @@ def test_a_trial_is_dropped_at_the_deadline(search, caplog):
 def test_the_search_covers_its_space_on_one_encoding_and_keeps_the_best(search):
     seen = search(300, lambda settings: -settings.dropout)
     assert changed(seen.tried, START) == {
-        *("cross", "cross_layers", "rank", "hidden", "dropout", "embedding_l2", "weight_decay")
+        "cross",
+        "cross_layers",
+        "rank",
+        "hidden",
+        "dropout",
+        "embedding_l2",
+        "weight_decay",
     }
     assert all(dataset is seen.datasets[0] for dataset in seen.datasets)
     assert seen.best.settings.dropout == max(model.settings.dropout for model in seen.finished)
