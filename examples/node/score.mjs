@@ -18,12 +18,21 @@ function toNumber(value) {
   return (value ?? "") === "" ? NaN : Number(value);
 }
 
+function toTensor(values, type, length) {
+  if (type === "string") return new ort.Tensor(type, values.map(toText));
+  if (type === "float64") return new ort.Tensor(type, Float64Array.from(values, toNumber));
+  const vectors = values.map((vector) => (vector?.length ? vector : Array(length).fill(NaN)));
+  if (vectors.some((vector) => !Array.isArray(vector) || vector.length !== length)) {
+    throw new Error(`Every vector must be an array of ${length} numbers, or null.`);
+  }
+  return new ort.Tensor(type, Float32Array.from(vectors.flat(), toNumber), [values.length, length]);
+}
+
 const feeds = {};
-for (const { name, type } of session.inputMetadata) {
+for (const { name, type, shape } of session.inputMetadata) {
   const column = name.replace(/^input_(?=(probability|states)$)/, "");
   const values = rows.map((row) => row[column]);
-  const data = type === "string" ? values.map(toText) : Float64Array.from(values, toNumber);
-  feeds[name] = new ort.Tensor(type, data, [rows.length]);
+  feeds[name] = toTensor(values, type, shape[1]);
 }
 const { probability } = await session.run(feeds);
 console.log(JSON.stringify([...probability.data]));

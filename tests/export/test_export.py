@@ -11,8 +11,10 @@ import onnx
 import onnxruntime
 import pyarrow as pa
 import pytest
+import torch
 from sklearn.metrics import roc_auc_score
 
+from deepcross import _runtime
 from deepcross._data.synthetic import ad_log
 from deepcross._errors import DeepcrossError
 from deepcross._export import file, network
@@ -107,6 +109,21 @@ def test_the_file_is_standard_and_flags_odd_values(model, path):
     ]
 
 
+def test_a_file_of_a_later_release_is_refused_by_its_version(model, path, monkeypatch):
+    file.export(model, path)
+    monkeypatch.setattr(_runtime, "METADATA_VERSION", _runtime.METADATA_VERSION - 1)
+    with pytest.raises(DeepcrossError, match=r"format version \d+, .* Upgrade deepcross"):
+        _runtime.Scorer(path)
+
+
+def test_a_cross_layer_with_no_exporter_is_refused(train, path):
+    model = train(LOG[:200], epochs=1)
+    model.members[0].network.cross[0] = torch.nn.Identity()
+    with pytest.raises(TypeError, match="no export is written for the cross layer Identity"):
+        file.export(model, path)
+    assert not path.exists()
+
+
 def test_a_column_may_be_named_like_an_output(train, path):
     file.export(train({"y": [1, 0] * 50, "probability": ["a", "b"] * 50}), path)
     assert [entry.name for entry in onnx.load(path).graph.input] == ["input_probability"]
@@ -162,9 +179,11 @@ def test_a_graph_that_disagrees_is_not_written(model, path, monkeypatch):
     not (shutil.which("node") and (NODE_EXAMPLE / "node_modules").exists()),
     reason="needs Node.js, and npm install in examples/node",
 )
-def test_node_scores_the_file(model, score, path):
+def test_node_scores_the_file(train, score, path):
+    titles = np.random.default_rng(0).normal(size=(len(LOG), 3)).tolist()
+    model = train(LOG.append_column("title", [titles]))
     file.export(model, path)
-    rows = ad_log(5, seed=3).drop_columns("click")
+    rows = ad_log(5, seed=3).drop_columns("click").append_column("title", [[*titles[:4], None]])
     rows = rows.set_column(rows.column_names.index("price"), "price", pa.nulls(5, "f8"))
     sent = [r | {"price": "", "interests": r["interests"].split("|")} for r in rows.to_pylist()]
     command = ["node", NODE_EXAMPLE / "score.mjs", path, json.dumps(sent)]
