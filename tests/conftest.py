@@ -47,7 +47,7 @@ def job():
         log, label = open_log(table), Label(table.column_names[0], settings.positive)
         return Job(
             settings=settings,
-            columns=find_roles(log, label, settings.named_roles()),
+            columns=find_roles(log, label, settings),
             train=LabelledLog(log, Target(label)),
             valid=None,
             init_model=None,

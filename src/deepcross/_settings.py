@@ -33,6 +33,8 @@ class Role(StrEnum):
     vector = auto()
     time = auto()
     weight = auto()
+    impressions = auto()
+    group = auto()
     ignored = auto()
 
 
@@ -61,9 +63,11 @@ class UncheckedSettings:
     """The fields that the estimator inherits. Scikit-learn forbids checking them before `fit`."""
 
     positive: Names = _setting((), "Label values that count as a click.")
+    features: Names = _setting((), "The only columns to learn from; by default, all.")
     categorical: Names = _setting((), "Columns to read as categories.", role=Role.categorical)
     numeric: Names = _setting((), "Columns to read as numbers.", role=Role.numeric)
     multi: Names = _setting((), "Columns to read as lists, such as a|b|c.", role=Role.multi)
+    list_separator: str = _setting("auto", "The character between a list's items.")
     vector: Names = _setting(
         (), "Columns to read as vectors, such as [0.1, 0.2].", role=Role.vector
     )
@@ -72,6 +76,14 @@ class UncheckedSettings:
         "", "The column that orders the rows; the latest are held out.", role=Role.time
     )
     weight: str = _setting("", "The column of each row's weight.", role=Role.weight)
+    impressions: str = _setting(
+        "",
+        "The column of each row's impressions; the label counts its clicks.",
+        role=Role.impressions,
+    )
+    group: str = _setting(
+        "", "The column of rows shown together; a group is never split.", role=Role.group
+    )
     negative_rate: float = _setting(
         1.0, "Share of the non-clicks that the log kept.", low=1e-6, high=math.nextafter(1, 2)
     )

@@ -21,7 +21,7 @@ EACH_SAVES = """
 import os, sys
 from pathlib import Path
 from deepcross._pipeline import training
-from deepcross._data import Dialect
+from deepcross._dialect import Dialect
 from deepcross._model import folder
 from deepcross._pipeline.job import prepare
 from deepcross._pipeline.sources import FileSource

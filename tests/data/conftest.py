@@ -1,6 +1,7 @@
 import pytest
 
-from deepcross._data import Dialect, open_log
+from deepcross._data import open_log
+from deepcross._dialect import Dialect
 
 
 @pytest.fixture

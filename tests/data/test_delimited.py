@@ -8,7 +8,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from deepcross._data import Dialect, Label, open_log
+from deepcross._data import Label, open_log
+from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError
 
 CLEAN = "click,city,price\n1,São Paulo,2.5\n0,Oslo,\n0,Oslo,4\n"

@@ -15,7 +15,7 @@ COUNTS = rng.geometric(0.1, ROWS)
 def roles(source, label=None, **given):
     """Each column's role by name. `given` holds the settings that name roles."""
     log = open_log(source, expected=[label] if label else [])
-    columns = find_roles(log, Label(label) if label else None, Settings(**given).named_roles())
+    columns = find_roles(log, Label(label) if label else None, Settings(**given))
     return {column.name: column.role for column in columns}
 
 

@@ -27,7 +27,7 @@ WRITERS = {
 def detect(values, name="time", **roles):
     """Find the role of a column of these values. Return its `Column` and a batch that holds it."""
     log = open_log(pa.table({name: values, "ad": ["a", "b"] * (len(values) // 2)}))
-    columns = find_roles(log, label=None, named=Settings(**roles).named_roles())
+    columns = find_roles(log, label=None, settings=Settings(**roles))
     return columns[0], next(log.batches([name]))
 
 

@@ -21,7 +21,7 @@ Y = [0, 1] * 10
 
 
 def column_of(source, **settings):
-    return find_roles(open_log(source), Label("y"), Settings(**settings).named_roles())[1]
+    return find_roles(open_log(source), Label("y"), Settings(**settings))[1]
 
 
 def vectors_of(source):

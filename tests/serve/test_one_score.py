@@ -11,7 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from deepcross._data import Dialect, open_log
+from deepcross._data import open_log
+from deepcross._dialect import Dialect
 from deepcross._export.file import export
 
 WORDS = ["a", " a", "NA", "007", "1.0", "1", "True", "true", "é", "日本", 'x"y', "a,b", "a\nb"]

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 from deepcross._cli import options
+from deepcross._cli.dialect_flags import with_dialect_flags
 from deepcross._cli.flags import Flags, read_settings, with_flags
 from deepcross._cli.output import format_metric, metric_rows, show, show_json
+from deepcross._dialect import Dialect
 from deepcross._text import table
 
 if TYPE_CHECKING:
@@ -20,6 +22,7 @@ CLEARLY_WORSE = 3  # The exit code.
 
 
 @with_flags("negative_rate")
+@with_dialect_flags
 def evaluate(
     model_folder: options.SavedModel,
     data: options.Data,
@@ -34,19 +37,17 @@ def evaluate(
         Option(metavar="MODEL", help="Compare with another model; exit with 3 if clearly worse."),
     ] = None,
     as_json: options.Json = False,
-    delimiter: options.Delimiter = None,
-    header: options.Header = None,
-    encoding: options.Encoding = None,
+    dialect: Dialect,
 ) -> None:
     """Measure a model on rows whose clicks are known."""
     from deepcross import _evaluation
-    from deepcross._cli.inputs import open_for, read_dialect
+    from deepcross._cli.inputs import open_for
     from deepcross._model import folder
 
     negative_rate = read_settings(None, flags).negative_rate
     model = folder.load(model_folder)
     other = folder.load(against) if against else None
-    log = open_for(model, data, read_dialect(delimiter, header, encoding))
+    log = open_for(model, data, dialect)
     evaluation = _evaluation.evaluate(
         model, log, by=by, group=group, negative_rate=negative_rate, against=other
     )

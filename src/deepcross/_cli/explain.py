@@ -8,7 +8,9 @@ from typing import Annotated, Any
 from typer import Option
 
 from deepcross._cli import options
+from deepcross._cli.dialect_flags import with_dialect_flags
 from deepcross._cli.output import show, show_json
+from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError
 from deepcross._text import table
 
@@ -17,6 +19,7 @@ SHOWN_CROSSES, MAX_TEXT_LENGTH = 10, 40
 logger = logging.getLogger("deepcross")
 
 
+@with_dialect_flags
 def explain(
     model_folder: options.SavedModel,
     data: options.Data,
@@ -25,12 +28,11 @@ def explain(
         int, Option(min=1, metavar="N", help="The row whose score is taken apart, from 1.")
     ] = 1,
     as_json: options.Json = False,
-    delimiter: options.Delimiter = None,
-    header: options.Header = None,
-    encoding: options.Encoding = None,
+    *,
+    dialect: Dialect,
 ) -> None:
     """Show which feature crosses the model found, and write a report."""
-    from deepcross._cli.inputs import open_for, read_dialect
+    from deepcross._cli.inputs import open_for
     from deepcross._data.readers.paths import digest, list_files
     from deepcross._explain.explanation import Explanation, check_destination
     from deepcross._model import folder
@@ -39,7 +41,7 @@ def explain(
     if out:
         check_destination(out)
     model = folder.load(model_folder)
-    log = open_for(model, data, read_dialect(delimiter, header, encoding))
+    log = open_for(model, data, dialect)
     source = LabelledLog(log, model.target) if model.target.column in log.columns else log
     chosen_row = []
 

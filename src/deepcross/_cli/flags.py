@@ -1,8 +1,6 @@
 """Flags that set settings. Their names, types, help and defaults come from the settings."""
 
 import dataclasses
-import functools
-import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -10,41 +8,29 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 from typer import Option
 
 from deepcross._cli.options import split
+from deepcross._cli.parameters import Command, expand_parameter
 from deepcross._errors import DeepcrossError
 from deepcross._settings import ROLE_SETTINGS, Settings
 
 Flags = Mapping[str, Any]  # The settings that were given on the command line, by name.
-Command = Callable[..., None]
 
-ROLES = ["positive", *ROLE_SETTINGS]
+ROLES = ["positive", "features", *ROLE_SETTINGS, "list_separator"]
 
 _FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
-_METAVARS = {"positive": "V,V", "negative_rate": "W", "scratch": "DIR"}
+_METAVARS = {"positive": "V,V", "negative_rate": "W", "scratch": "DIR", "list_separator": "CHAR"}
 
 
 def with_flags(*settings: str) -> Callable[[Command], Command]:
     """Give a command a flag for each setting. Its parameter `flags` gets those that were given."""
 
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def run(**arguments: Any) -> None:
-            values = {name: arguments.pop(name) for name in settings}
-            flags = {
-                name: split(value) if isinstance(value, list) else value
-                for name, value in values.items()
-                if value is not None
-            }
-            command(**arguments, flags=flags)
+    def combine(given: dict[str, Any]) -> Flags:
+        return {
+            name: split(value) if isinstance(value, list) else value
+            for name, value in given.items()
+        }
 
-        parameters: list[inspect.Parameter] = []
-        for parameter in inspect.signature(command, eval_str=True).parameters.values():
-            parameters += map(_parameter, settings) if parameter.name == "flags" else [parameter]
-        # Typer makes the command line from the signature and the annotations.
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return run
-
-    return decorate
+    annotations = {setting: _annotation(setting) for setting in settings}
+    return lambda command: expand_parameter(command, "flags", annotations, combine)
 
 
 def read_settings(config: Path | None, flags: Flags) -> Settings:
@@ -68,7 +54,7 @@ def _is_list(setting: str) -> bool:
     return get_origin(_FIELDS[setting].type) is tuple
 
 
-def _parameter(setting: str) -> inspect.Parameter:
+def _annotation(setting: str) -> Any:
     field = _FIELDS[setting]
     text = field.metadata["help"]
     value_type: Any
@@ -90,7 +76,4 @@ def _parameter(setting: str) -> inspect.Parameter:
         metavar=_METAVARS.get(setting, metavar),
         rich_help_panel="Column roles" if setting in (*ROLES, "negative_rate") else "Training",
     )
-    annotation = Annotated[value_type | None, option]
-    return inspect.Parameter(
-        setting, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
-    )
+    return Annotated[value_type | None, option]

@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from deepcross._data import Dialect, Log, open_log
+from deepcross._data import Log, open_log
+from deepcross._dialect import Dialect
 
 if TYPE_CHECKING:
     from deepcross._model.model import Model
-
-
-def read_dialect(delimiter: str | None, header: bool | None, encoding: str | None) -> Dialect:
-    return Dialect(delimiter, header, encoding or Dialect.encoding)
 
 
 def open_for(model: Model, data: Sequence[str], dialect: Dialect) -> Log:

@@ -1,11 +1,14 @@
 """``deepcross inspect``."""
 
 from deepcross._cli import options
+from deepcross._cli.dialect_flags import with_dialect_flags
 from deepcross._cli.flags import ROLES, Flags, read_settings, with_flags
 from deepcross._cli.output import show, show_json
+from deepcross._dialect import Dialect
 
 
 @with_flags(*ROLES)
+@with_dialect_flags
 def inspect(
     data: options.Data,
     label: options.LabelColumn,
@@ -13,20 +16,16 @@ def inspect(
     as_json: options.Json = False,
     *,
     flags: Flags,
-    delimiter: options.Delimiter = None,
-    header: options.Header = None,
-    encoding: options.Encoding = None,
+    dialect: Dialect,
 ) -> None:
     """Show the role that each column would have in training, and why."""
-    from deepcross._cli.inputs import read_dialect
     from deepcross._data import find_roles
     from deepcross._data.schema.describe import roles_table
     from deepcross._pipeline.sources import FileSource
 
     settings = read_settings(config, flags)
-    dialect = read_dialect(delimiter, header, encoding)
     rows = FileSource(data, dialect, label).open(settings)
-    columns = find_roles(rows.log, rows.target.label, settings.named_roles())
+    columns = find_roles(rows.log, rows.target.label, settings)
     if as_json:
         show_json(
             {"columns": [{"name": c.name, "role": c.role, "reason": c.reason} for c in columns]}

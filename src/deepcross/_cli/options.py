@@ -7,8 +7,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-_FILES = "Text files"
-
 Data = Annotated[
     list[str],
     Argument(metavar="DATA", help="CSV, JSON Lines, Parquet or libsvm files, folders or globs."),
@@ -23,30 +21,6 @@ Valid = Annotated[
 ]
 Config = Annotated[
     Path | None, Option("--config", metavar="FILE", help="Settings in TOML. Flags override it.")
-]
-
-Delimiter = Annotated[
-    str | None,
-    Option(
-        "--delimiter",
-        metavar="CHAR",
-        help="Such as ';' or tab. Default: found from the first lines.",
-        rich_help_panel=_FILES,
-    ),
-]
-Header = Annotated[
-    bool | None,
-    Option(
-        "--header/--no-header",
-        help="Whether the first line names the columns. Default: found from the first lines.",
-        rich_help_panel=_FILES,
-    ),
-]
-Encoding = Annotated[
-    str | None,
-    Option(
-        "--encoding", metavar="NAME", help="Such as cp1252. Default: UTF-8.", rich_help_panel=_FILES
-    ),
 ]
 
 

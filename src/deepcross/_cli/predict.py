@@ -7,10 +7,13 @@ from typing import Annotated
 from typer import Option
 
 from deepcross._cli import options
+from deepcross._cli.dialect_flags import with_dialect_flags
+from deepcross._dialect import Dialect
 
 logger = logging.getLogger("deepcross")
 
 
+@with_dialect_flags
 def predict(
     model_folder: options.SavedModel,
     data: options.Data,
@@ -21,20 +24,19 @@ def predict(
     exact: Annotated[
         bool, Option("--exact", help="Copy text as it is, even if a spreadsheet would run it.")
     ] = False,
-    delimiter: options.Delimiter = None,
-    header: options.Header = None,
-    encoding: options.Encoding = None,
+    *,
+    dialect: Dialect,
 ) -> None:
     """Write each row's click probability, in input order."""
     from deepcross._cli import scores
-    from deepcross._cli.inputs import open_for, read_dialect
+    from deepcross._cli.inputs import open_for
     from deepcross._data import names
     from deepcross._data.readers.paths import list_files
     from deepcross._model import folder
 
     model = folder.load(model_folder)
     scores.check_destination(out, inputs=[*list_files(data), *model_folder.iterdir()])
-    log = open_for(model, data, read_dialect(delimiter, header, encoding))
+    log = open_for(model, data, dialect)
     wanted = options.split(keep or [])
     spellings = names.match(wanted, log.columns)
     kept = [spellings.get(name, name) for name in wanted]

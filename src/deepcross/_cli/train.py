@@ -6,12 +6,17 @@ from typing import Annotated
 from typer import Option
 
 from deepcross._cli import options
+from deepcross._cli.dialect_flags import with_dialect_flags
 from deepcross._cli.flags import ROLES, Flags, read_settings, with_flags
 from deepcross._cli.output import show, validation_table
 from deepcross._cli.process import running
+from deepcross._dialect import Dialect
 
 
-@with_flags(*ROLES, "negative_rate", "cross", "structure", "plain", "epochs", "seed", "scratch")
+@with_flags(
+    *ROLES, "negative_rate", "cross", "structure", "plain", "epochs", "seed", "threads", "scratch"
+)
+@with_dialect_flags
 def train(
     data: options.Data,
     out: options.NewModel,
@@ -29,18 +34,14 @@ def train(
     ] = 1,
     *,
     flags: Flags,
-    delimiter: options.Delimiter = None,
-    header: options.Header = None,
-    encoding: options.Encoding = None,
+    dialect: Dialect,
 ) -> None:
     """Train a model on a click log, and save it as a folder."""
-    from deepcross._cli.inputs import read_dialect
     from deepcross._pipeline.runs import Run
     from deepcross._pipeline.sources import FileSource
     from deepcross._pipeline.workers import execute_on_workers
 
     settings = read_settings(config, flags)
-    dialect = read_dialect(delimiter, header, encoding)
     run = Run(
         train=FileSource(data, dialect, label),
         valid=FileSource(valid, dialect) if valid else None,

@@ -7,9 +7,11 @@ from typing import Annotated
 from typer import Option
 
 from deepcross._cli import options
+from deepcross._cli.dialect_flags import with_dialect_flags
 from deepcross._cli.flags import ROLES, Flags, read_settings, with_flags
 from deepcross._cli.output import show, validation_table
 from deepcross._cli.process import needing_extra
+from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError
 
 SETTINGS_FILE = "tuned.toml"
@@ -17,7 +19,8 @@ SETTINGS_FILE = "tuned.toml"
 logger = logging.getLogger("deepcross")
 
 
-@with_flags(*ROLES, "negative_rate", "seed", "scratch")
+@with_flags(*ROLES, "negative_rate", "seed", "threads", "scratch")
+@with_dialect_flags
 def tune(
     data: options.Data,
     label: options.LabelColumn,
@@ -29,14 +32,11 @@ def tune(
     config: options.Config = None,
     *,
     flags: Flags,
-    delimiter: options.Delimiter = None,
-    header: options.Header = None,
-    encoding: options.Encoding = None,
+    dialect: Dialect,
 ) -> None:
     """Search for better settings, and save the best model with its settings."""
     with needing_extra("tune"):
         from deepcross import _tune
-    from deepcross._cli.inputs import read_dialect
     from deepcross._files import atomic_write
     from deepcross._model import folder
     from deepcross._model.model import Model
@@ -52,7 +52,6 @@ def tune(
         raise DeepcrossError(f"--minutes must be a number of at least 0, not {minutes}.")
     settings = read_settings(config, flags)
     folder.check_destination(out)
-    dialect = read_dialect(delimiter, header, encoding)
     valid_source = FileSource(valid, dialect) if valid else None
     job = prepare(FileSource(data, dialect, label), valid_source, settings)
     assert job is not None  # Only an update can have no job.

@@ -52,6 +52,10 @@ class Batch:
     def __len__(self) -> int:
         return self._chunk.rows
 
+    def take(self, rows: np.ndarray) -> "Batch":
+        """The rows at these positions, which may repeat."""
+        return Batch(self._source, list(self._arrays), self._chunk.take(rows), self._state)
+
     def raw(self, name: str) -> pa.Array:
         """The column as it was read: text from a text file, and typed from anything else."""
         if name not in self._arrays:
@@ -96,6 +100,19 @@ class Batch:
         message = f"a weight must be a number from 0 to {MAX_WEIGHT:g}.\nCorrect the cell."
         self._require(name, (weights >= 0) & (weights <= MAX_WEIGHT), message)
         return weights
+
+    def totals(self, clicks: str | np.ndarray, impressions: str) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's clicks, from a column or as given, and its impressions that had none."""
+        shown = self.numbers(impressions)
+        remedy = "Correct the cell, or check that --impressions names the right column."
+        is_count = (shown >= 0) & (shown <= MAX_WEIGHT) & (shown == np.floor(shown))
+        self._require(impressions, is_count, f"impressions must be a whole number.\n{remedy}")
+        name = clicks if isinstance(clicks, str) else impressions
+        clicked = self.numbers(clicks) if isinstance(clicks, str) else clicks
+        fits = (clicked >= 0) & (clicked <= shown) & (clicked == np.floor(clicked))
+        message = "clicks must be a whole number, from 0 to the row's impressions."
+        self._require(name, fits, f"{message}\n{remedy}")
+        return clicked, shown - clicked
 
     def labels(self, label: Label) -> NDArray[np.float32]:
         """The label column, as 1 for a click and 0 for any other row."""

@@ -9,7 +9,6 @@ from pathlib import Path
 from deepcross._data import names
 from deepcross._data.batch import Batch, LogState
 from deepcross._data.readers.delimited import DelimitedFile
-from deepcross._data.readers.dialect import Dialect
 from deepcross._data.readers.frames import Frame
 from deepcross._data.readers.jsonl import JsonLinesFile
 from deepcross._data.readers.libsvm import LibsvmFile, is_libsvm
@@ -18,6 +17,7 @@ from deepcross._data.readers.paths import list_files
 from deepcross._data.readers.reader import Chunk, Reader
 from deepcross._data.readers.text import TextFile
 from deepcross._data.values.labels import Label, LabelValues
+from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError, did_you_mean
 
 

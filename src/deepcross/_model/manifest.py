@@ -134,7 +134,8 @@ def _upgrade_from_1(manifest: Json) -> Json:
         }
         for field in manifest["fields"]
     ]
-    return manifest | {"features": features, "fields": fields}
+    settings = manifest["settings"] | {"features": [], "list_separator": "|"}
+    return manifest | {"features": features, "fields": fields, "settings": settings}
 
 
 _UPGRADES: dict[int, Callable[[Json], Json]] = {1: _upgrade_from_1}

@@ -72,12 +72,12 @@ def prepare(
 def _find_columns(rows: LabelledLog, settings: Settings) -> list[Column]:
     label = rows.target.label
     if rows.labels is None:
-        return find_roles(rows.log, label, settings.named_roles())
+        return find_roles(rows.log, label, settings)
     # The labels came apart from the rows. A column of the label's name would be a copy of them.
     if label.name in rows.log.columns:
         logger.warning(f'leaving out X\'s column "{label.name}", since y has the same name')
         settings = settings.updated({"ignore": [*settings.ignore, label.name]})
-    columns = find_roles(rows.log, None, settings.named_roles())
+    columns = find_roles(rows.log, None, settings)
     others = [column for column in columns if column.name != label.name]
     return [Column(label.name, Role.label, "given as y"), *others]
 

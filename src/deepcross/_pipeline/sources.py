@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Protocol, Self
 
-from deepcross._data import Column, Dialect, Label, names, open_log
+from deepcross._data import Column, Label, names, open_log
 from deepcross._data.readers.paths import digest, list_files
+from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError
 from deepcross._settings import Settings
 from deepcross._targets.labelled import LabelledLog

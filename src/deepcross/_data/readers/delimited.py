@@ -15,10 +15,11 @@ import pyarrow.csv
 
 from deepcross._data import names
 from deepcross._data.limits import MAX_CELL_BYTES, MAX_ROW_BYTES
-from deepcross._data.readers.dialect import Dialect, Record, find_layout, records
+from deepcross._data.readers.dialect import Record, find_layout, records
 from deepcross._data.readers.reader import Chunk
 from deepcross._data.readers.text import Block, TextFile
 from deepcross._data.values import cells
+from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError
 
 

@@ -10,52 +10,10 @@ from typing import NamedTuple
 
 from deepcross._data import names
 from deepcross._data.values.numbers import MISSING_WORDS, has_decimal_commas, is_number
-from deepcross._errors import DeepcrossError
+from deepcross._dialect import DELIMITERS, Dialect
 
-# The first wins a tie, so those least likely inside a cell come first: "1,5;2,5" splits at ";".
-DELIMITERS = {
-    "\t": "tab",
-    "\x01": "Ctrl-A",
-    ";": "semicolon",
-    ",": "comma",
-    "|": "bar",
-    " ": "space",
-}
 _SNIFFED_ROWS = 200
 _MAX_TITLE_ROWS = 20
-
-
-@dataclass(frozen=True)
-class Dialect:
-    r"""The user's options for text files. One left as ``None`` is detected for each file.
-
-    A delimiter may be given by name, since a tab is hard to type.
-
-    >>> Dialect("tab") == Dialect(r"\t") == Dialect("\t")
-    True
-    """
-
-    delimiter: str | None = None
-    header: bool | None = None
-    encoding: str = "utf-8"
-
-    def __post_init__(self) -> None:
-        if self.delimiter is not None:
-            by_name = {name: character for character, name in DELIMITERS.items()} | {r"\t": "\t"}
-            delimiter = by_name.get(self.delimiter, self.delimiter)
-            if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n\0':
-                raise DeepcrossError(
-                    f"a delimiter is one ASCII character, and this is {self.delimiter!r}.\n"
-                    "Give one such as --delimiter ';' or --delimiter tab"
-                )
-            object.__setattr__(self, "delimiter", delimiter)
-        try:
-            "a".encode(self.encoding)
-        except LookupError:
-            raise DeepcrossError(
-                f'"{self.encoding}" is not a text encoding.\n'
-                "Give one such as --encoding cp1252 or --encoding utf-16"
-            ) from None
 
 
 class Record(NamedTuple):

@@ -19,12 +19,15 @@ class Chunk:
     decimal_commas: bool = False  # Whether any column of the file is known to use them.
 
     def without_empty_rows(self) -> "Chunk":
-        kept = np.delete(np.arange(self.rows), self.empty_rows)
+        return self.take(np.delete(np.arange(self.rows), self.empty_rows))
+
+    def take(self, rows: np.ndarray) -> "Chunk":
+        """The rows at these positions, none of which is empty."""
         return replace(
             self,
-            rows=len(kept),
-            arrays=[array.take(kept) for array in self.arrays],
-            locate=lambda row: self.locate(int(kept[row])),
+            rows=len(rows),
+            arrays=[array.take(rows) for array in self.arrays],
+            locate=lambda row: self.locate(int(rows[row])),
             empty_rows=(),
         )
 

@@ -34,6 +34,7 @@ class Guess(NamedTuple):
     form: str = ""  # How a column of times is written, or the length of its vectors.
 
 
+ROW_ID = Guess(Role.ignored, "a row id: unique in every row")
 _NESTED = Guess(Role.ignored, "nested records", "Give each of their fields its own column.")
 _MEASURED = Guess(Role.numeric, "numbers with fractions or exponents")
 
@@ -228,7 +229,7 @@ def _as_codes(sample: Sample, values: _ValueCounts, hint: Hint, what: str) -> Gu
         return Guess(Role.categorical, f"{what}, {count:,} {noun}")
     # Being unique in the first rows is not enough: a log sorted by day may list each user once.
     if sample.is_whole_log or hint is Hint.row_id:
-        return Guess(Role.ignored, "a row id: unique in every row")
+        return ROW_ID
     return Guess(Role.categorical, f"{what}, unique in the first {sample.rows:,} rows")
 
 

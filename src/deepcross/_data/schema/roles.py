@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 from deepcross._data import names
 from deepcross._data.log import Log, missing_column
-from deepcross._data.schema.guess import check_named_role, guess_role
+from deepcross._data.schema.guess import ROW_ID, check_named_role, guess_role
 from deepcross._data.schema.sample import Sample, resample_empty_columns, take_sample
 from deepcross._data.values.labels import Label, find_label_problem
 from deepcross._data.values.times import COUNT
 from deepcross._errors import DeepcrossError
-from deepcross._settings import NamedRole, Role
+from deepcross._settings import NamedRole, Role, Settings
+
+_NOT_FEATURES = (Role.label, Role.weight, Role.impressions, Role.group, Role.ignored)
 
 
 @dataclass(frozen=True)
@@ -26,11 +28,11 @@ class Column:
     @property
     def is_feature(self) -> bool:
         """Whether the model reads the column. A time of the form `COUNT` only orders the rows."""
-        return self.role not in (Role.label, Role.weight, Role.ignored) and self.form != COUNT
+        return self.role not in _NOT_FEATURES and self.form != COUNT
 
 
-def find_roles(log: Log, label: Label | None, named: Sequence[NamedRole] = ()) -> list[Column]:
-    """Return every column's role, in file order: as `named`, or else guessed from a sample.
+def find_roles(log: Log, label: Label | None, settings: Settings | None = None) -> list[Column]:
+    """Return every column's role, in file order: as the settings say, or guessed from a sample.
 
     ``label`` is None when the labels are not in the log.
 
@@ -40,18 +42,29 @@ def find_roles(log: Log, label: Label | None, named: Sequence[NamedRole] = ()) -
     >>> [str(column.role) for column in find_roles(log, Label("y"))]
     ['label', 'categorical', 'numeric']
     """
+    settings = settings or Settings()
+    named = settings.named_roles()
     if label:
         named = [NamedRole(label.name, Role.label, "label"), *named]
     given = _resolve_named(log, named)
+    if settings.features:
+        given |= _left_out(log, settings.features, given)
     # Any cell can be read in these roles, or is checked later, so the sample leaves them out.
-    unchecked = (Role.categorical, Role.numeric, Role.weight, Role.ignored)
+    unchecked = (
+        Role.categorical,
+        Role.numeric,
+        Role.weight,
+        Role.impressions,
+        Role.group,
+        Role.ignored,
+    )
     sampled = [
         name for name in log.columns if name not in given or given[name].role not in unchecked
     ]
     sample = take_sample(log, sampled, labelled=label is not None)
     if not sample.rows:
         raise DeepcrossError(f"{log.name} has only empty rows.\nGive a log with rows of data.")
-    if label:
+    if label and not settings.impressions:
         _check_label(log, sample, label)
     later_samples = resample_empty_columns(log, sample, sampled)
     columns = []
@@ -60,7 +73,9 @@ def find_roles(log: Log, label: Label | None, named: Sequence[NamedRole] = ()) -
         if name in given:
             columns.append(_check_named_column(log, column_sample, given[name]))
         else:
-            columns.append(_guess_column(log, column_sample, name))
+            # A total's own id recurs in each of its impressions, so it is no row id.
+            is_wanted = bool(settings.impressions or settings.features)
+            columns.append(_guess_column(log, column_sample, name, keep_row_id=is_wanted))
     _check_features(log, columns)
     return columns
 
@@ -81,6 +96,20 @@ def _resolve_named(log: Log, named: Sequence[NamedRole]) -> dict[str, Column]:
     return given
 
 
+def _left_out(log: Log, features: Sequence[str], given: dict[str, Column]) -> dict[str, Column]:
+    """The columns that are not among `features`, and that no other setting names."""
+    spellings = names.match(features, log.columns)
+    for name in features:
+        if name not in spellings:
+            raise missing_column(name, log.columns, log.name)
+        if (column := given.get(spellings[name])) and not column.is_feature:
+            raise DeepcrossError(
+                f'column "{name}" is {column.reason} and by --features.\nGive it one role.'
+            )
+    others = set(log.columns) - {*spellings.values(), *given}
+    return {name: Column(name, Role.ignored, "not named by --features") for name in others}
+
+
 def _check_label(log: Log, sample: Sample, label: Label) -> None:
     values, counts = sample.count_values(label.name)
     value_counts = dict(zip(values.to_pylist(), counts.tolist(), strict=True))
@@ -97,8 +126,10 @@ def _check_named_column(log: Log, sample: Sample, column: Column) -> Column:
     return Column(column.name, column.role, reason, found.form)
 
 
-def _guess_column(log: Log, sample: Sample, name: str) -> Column:
+def _guess_column(log: Log, sample: Sample, name: str, *, keep_row_id: bool) -> Column:
     guess = guess_role(sample, name, is_code=name in log.id_columns)
+    if guess is ROW_ID and keep_row_id:
+        return Column(name, Role.categorical, "unique in every row")
     if guess.advice:
         logging.getLogger("deepcross").warning(
             '%s, column "%s" is %s: %s. %s', log.name, name, guess.role, guess.reason, guess.advice

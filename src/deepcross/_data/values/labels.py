@@ -14,6 +14,7 @@ from deepcross._data.values.cells import BadCell, quote
 
 # The label values that are understood without --positive, in lower case.
 _STANDARD_LABELS = {"1": 1, "+1": 1, "yes": 1, "true": 1, "0": 0, "-1": 0, "no": 0, "false": 0}
+_COUNTS_REMEDY = "If each row counts its clicks, name its count of impressions with --impressions."
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,10 @@ def find_label_problem(
     else:
         problem = f"its values ({shown}) are not 0/1, -1/1, yes/no or true/false"
     how = f"for example --positive {example}" if len(values) > 1 else "with --positive"
-    return f"{problem}.\nSay which count as a click, {how}"
+    remedy = f"Say which count as a click, {how}"
+    if "0" in values and all(value.isdecimal() for value in values):
+        remedy += f". {_COUNTS_REMEDY}"
+    return f"{problem}.\n{remedy}"
 
 
 def _classify(values: list[str], seen: LabelValues) -> pa.FloatArray:
@@ -127,10 +131,11 @@ def _classify(values: list[str], seen: LabelValues) -> pa.FloatArray:
         return pa.array([float(value in positives) for value in folded], pa.float32())
     for row, value in enumerate(folded):
         if value not in _STANDARD_LABELS:
+            remedy = "Correct the cell, or say which values count as a click with --positive."
+            if value.isdecimal():
+                remedy += f" {_COUNTS_REMEDY}"
             raise BadCell(
-                row,
-                f"{quote(values[row])} is not 0/1, -1/1, yes/no or true/false.\n"
-                "Correct the cell, or say which values count as a click with --positive.",
+                row, f"{quote(values[row])} is not 0/1, -1/1, yes/no or true/false.\n{remedy}"
             )
         seen.clicks[values[row]] = bool(_STANDARD_LABELS[value])
         if _is_ambiguous(seen.clicks):
