@@ -53,12 +53,17 @@ def prepare(
     shard = Spool(Path(), block_rows=len(labels))
     shard.rows = len(labels)  # The plan asks only for the number.
     dataset = Dataset(
+        columns=[],
         encoder=encoder,
         target=Target(Label("label")),
         loss=LogLoss(counts),
         shards=[shard],
         valid=shard,
         metadata=TrainingMetadata(),
+        trains_on_valid_last=False,
+        is_valid_held_out=False,
+        has_thin_evidence=False,
+        column_strengths={},
     )
     settings = Settings().updated({"device": "cpu"} | network)
     plan = TrainingPlan.create(settings, dataset, threads=threads, group=group)

@@ -16,7 +16,7 @@ from deepcross._metrics.bootstrap import BUCKETS, Bootstrap, interval
 from deepcross._metrics.groups import group_auc
 from deepcross._model.model import Model
 from deepcross._settings import Role
-from deepcross._targets.labelled import LabelledLog
+from deepcross._targets.labelled import LabelledBatch, LabelledLog
 from deepcross._targets.target import Target
 from deepcross._targets.weights import Weighting
 from deepcross._threads import Threads
@@ -85,7 +85,7 @@ def evaluate(
     rng, threads = np.random.default_rng(0), Threads()
     for batch, encoded in model.encoded(source, other_columns):
         labels = labels_of(encoded)
-        weights = weighting.weights(batch, labels)
+        weights = weighting.weights(LabelledBatch(batch, labels))
         if weights is None:
             weights = np.ones(len(batch))
         rows = _Rows(labels, model.predict(encoded), weights)

@@ -43,20 +43,31 @@ class DriftMonitor:
             for column, _ in (self._unknown + self._missing).most_common()
         }
 
-    def warnings(self, baseline: Shares) -> list[str]:
-        """A warning for each share that has doubled, or gone half of the way to 100%."""
+    def warnings(self, baseline: Shares, *, is_update: bool = False) -> list[str]:
+        """A warning for each share that has doubled, or gone half of the way to 100%.
+
+        In an update, a column that is missing that much less gets one too.
+        """
         if self._rows < MIN_ROWS:
             return []
-        warnings = []
-        for column, shares in self.shares().items():
-            for state, share in shares.items():
-                before = baseline.get(column, {}).get(state, 0.0)
-                if share > before + max(MIN_RISE, min(before, (1 - before) / 2)):
+        ending = "in training. Check how it is logged, or train on newer rows."
+        if is_update:
+            ending = "in the last run. Check how it was logged before you ship this model."
+        shares, warnings = self.shares(), []
+        for column in dict.fromkeys([*shares, *baseline]):
+            for state in ("unknown", "missing"):
+                now, before = (s.get(column, {}).get(state, 0.0) for s in (shares, baseline))
+                has_fallen = is_update and state == "missing" and _has_risen(now, before)
+                if _has_risen(before, now) or has_fallen:
                     warnings.append(
-                        f'column "{column}" is {state} in {share:.0%} of these rows, against '
-                        f"{before:.0%} in training. Check how it is logged, or train on newer rows."
+                        f'column "{column}" is {state} in {now:.0%} of these rows, against '
+                        f"{before:.0%} {ending}"
                     )
         return warnings
+
+
+def _has_risen(before: float, now: float) -> bool:
+    return now > before + max(MIN_RISE, min(before, (1 - before) / 2))
 
 
 def drift_baseline(encoder: Encoder, training_rows: pa.RecordBatch) -> Shares:

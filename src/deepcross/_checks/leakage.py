@@ -1,43 +1,101 @@
-"""Columns that alone predict the label almost perfectly, as one written after the click would."""
+"""Columns that give the label away, as one that is written after the click would."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from deepcross._features.encoder import Encoder
 from deepcross._features.rows import labels_of
-from deepcross._metrics import MetricAccumulator
+from deepcross._metrics import MetricAccumulator, Metrics
 
 LEAK_AUC = 0.98
-MAX_ROWS = 10_000
+MAX_CLASS_ROWS = 5000
 MIN_CLASS_ROWS = 20  # With fewer rows of a class, a high AUC could be chance.
+# A column gives clicks away if it marks this share of them, and is that many times less often
+# wrong than it would be by chance.
+MIN_MARKED_SHARE, MIN_MARKED_ROWS, MIN_MARKING_RATIO = 0.2, 10, 200
+# A column dominates if it alone has this share of the gain of a model that gains at least so much.
+DOMINANT_SHARE, MIN_GAIN, MIN_COLUMNS = 0.75, 0.25, 3
+
+_REMEDY = "If it is known only after the click, it leaks the label: leave it out with --ignore."
 
 
-def leak_warnings(encoder: Encoder, shuffled_rows: pa.RecordBatch) -> list[str]:
-    """A warning for each column that leaks the label in these encoded rows."""
-    rows = shuffled_rows[:MAX_ROWS]
-    labels = labels_of(rows)
-    held_out = labels[len(rows) // 2 :]
-    if min(held_out.sum(), (1 - held_out).sum()) < MIN_CLASS_ROWS:
-        return []
-    warnings = []
+class ColumnStrength(NamedTuple):
+    """How well one column alone predicts rows that it was not fitted to."""
+
+    auc: float
+    gain: float  # The share of a constant's log loss that it saves.
+    marked_share: float  # Of the clicks, those with a value that next to no non-click has.
+
+
+def column_strengths(encoder: Encoder, shuffled_rows: pa.RecordBatch) -> dict[str, ColumnStrength]:
+    """Each class is sampled apart, so that rare clicks are all used."""
+    labels = labels_of(shuffled_rows)
+    by_class = [np.flatnonzero(labels == label) for label in (0, 1)]
+    if min(map(len, by_class)) < MIN_CLASS_ROWS:
+        return {}
+    rows = shuffled_rows.take(np.concatenate([rows[:MAX_CLASS_ROWS] for rows in by_class]))
+    weights = np.array([max(1, len(rows) / MAX_CLASS_ROWS) for rows in by_class])
+    labels = labels_of(rows).astype(int)
+    strengths = {}
     for feature in encoder.features:
-        auc = max(_held_out_auc(keys, labels) for keys in feature.groupings(rows))
-        if auc >= LEAK_AUC:
-            warnings.append(
-                f'column "{feature.column}" alone predicts the label almost perfectly '
-                f"(AUC {auc:.3f}). If it is known only after the click, it leaks the label: leave "
-                "it out with --ignore."
+        found = [_strength(keys, labels, weights[labels]) for keys in feature.groupings(rows)]
+        strengths[feature.column] = ColumnStrength(*np.max(found, axis=0).tolist())
+    return strengths
+
+
+def leak_warnings(strengths: Mapping[str, ColumnStrength]) -> dict[str, str]:
+    """A warning for each column that gives the label away, whatever the other columns tell."""
+    warnings = {}
+    for column, strength in strengths.items():
+        if strength.auc >= LEAK_AUC:
+            fact = f"alone predicts the label almost perfectly (AUC {strength.auc:.3f})"
+        elif strength.marked_share >= MIN_MARKED_SHARE:
+            fact = (
+                f"has values that mark {strength.marked_share:.0%} of the clicks, and only clicks"
             )
+        else:
+            continue
+        warnings[column] = f'column "{column}" {fact}. {_REMEDY}'
     return warnings
 
 
-def _held_out_auc(keys: np.ndarray, labels: np.ndarray) -> float:
-    """Learn each key's click rate on the first half of the rows, and rank the rest by it."""
-    half = len(labels) // 2
+def dominance_warning(strengths: Mapping[str, ColumnStrength], validation: Metrics) -> str | None:
+    """A warning if one column carries most of a strong model's gain, and has had none yet."""
+    gain = 1 - (validation.normalized_entropy or 1)
+    if gain < MIN_GAIN or len(strengths) < MIN_COLUMNS:
+        return None
+    column = max(strengths, key=lambda column: strengths[column].gain)
+    share = strengths[column].gain / gain
+    if share < DOMINANT_SHARE or column in leak_warnings(strengths):
+        return None
+    return f'column "{column}" alone carries {min(share, 1):.0%} of the model\'s gain. {_REMEDY}'
+
+
+def _strength(keys: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> ColumnStrength:
+    """Learn each key's click rate on every other row, and score the rest by it."""
     distinct, groups = np.unique(keys, return_inverse=True)
-    clicks = np.bincount(groups[:half], labels[:half], minlength=len(distinct))
-    rows = np.bincount(groups[:half], minlength=len(distinct))
-    rates = (clicks + labels.mean()) / (rows + 1)
+    fitted, held_out = slice(0, None, 2), slice(1, None, 2)
+    counts = np.zeros((2, len(distinct)))
+    np.add.at(counts, (labels[fitted], groups[fitted]), 1)
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    smoothed = shares + 1 / counts.sum()
+    base_odds = weights[labels == 1].sum() / weights[labels == 0].sum()
+    odds = base_odds * smoothed[1] / smoothed[0]
     accumulator = MetricAccumulator()
-    accumulator.add(labels[half:], rates[groups[half:]])
-    return accumulator.compute().auc or 0.0
+    accumulator.add(labels[held_out], (odds / (1 + odds))[groups[held_out]], weights[held_out])
+    metrics = accumulator.compute()
+
+    is_marking = (counts[1] > 0) & (shares[1] >= MIN_MARKING_RATIO * shares[0])
+    is_marked, is_click = is_marking[groups[held_out]], labels[held_out] == 1
+    marked_share, wrongly_marked = is_marked[is_click].mean(), is_marked[~is_click].sum()
+    is_clear = is_marked[is_click].sum() >= MIN_MARKED_ROWS and (
+        marked_share >= MIN_MARKING_RATIO * (wrongly_marked + 0.5) / np.count_nonzero(~is_click)
+    )
+    return ColumnStrength(
+        auc=metrics.auc or 0.0,
+        gain=1 - (metrics.normalized_entropy or 1),
+        marked_share=float(marked_share) if is_clear else 0.0,
+    )

@@ -42,7 +42,9 @@ def explain(
         check_destination(out)
     model = folder.load(model_folder)
     log = open_for(model, data, dialect)
-    source = LabelledLog(log, model.target) if model.target.column in log.columns else log
+    # A total is no single click or non-click, so totals are explained without their labels.
+    has_labels = model.target.column in log.columns and not model.totals_column(log)
+    source = LabelledLog(log, model.target) if has_labels else log
     chosen_row = []
 
     def encoded_rows() -> Iterator[Any]:
@@ -56,12 +58,11 @@ def explain(
         if not chosen_row:
             raise DeepcrossError(f"{log.name} has {rows_before:,} rows, so --row cannot be {row}.")
 
-    digests = set(map(digest, list_files(data)))
     explanation = Explanation(
         model,
         encoded_rows(),
         encode=iter,  # `contributions` gets rows that are already encoded.
-        has_training_files=not digests.isdisjoint(model.metadata.file_digests),
+        file_digests=list(map(digest, list_files(data))),
     )
     contributions = {"row": row} | explanation.contributions(chosen_row)[0]
     for note in explanation.notes:

@@ -2,7 +2,7 @@
 
 from deepcross._data.batch import Batch
 from deepcross._data.log import Log, open_log
-from deepcross._data.schema.roles import Column, find_roles
+from deepcross._data.schema.roles import Column, column_with_role, find_roles
 from deepcross._data.values.labels import Label
 
-__all__ = ["Batch", "Column", "Label", "Log", "find_roles", "open_log"]
+__all__ = ["Batch", "Column", "Label", "Log", "column_with_role", "find_roles", "open_log"]

@@ -1,4 +1,4 @@
-"""From a raw log to a fitted encoder and an encoded dataset."""
+"""Split, encode and count the rows of a log, which gives a fitted encoder and a dataset."""
 
 import copy
 import logging
@@ -13,32 +13,36 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross._checks.drift import drift_baseline
-from deepcross._checks.leakage import leak_warnings
-from deepcross._checks.overlap import row_hashes
-from deepcross._data import Column, names
+from deepcross._checks.leakage import ColumnStrength, column_strengths, leak_warnings
+from deepcross._data import Column
 from deepcross._dataset.counting import StatisticsCounter, period_starts
 from deepcross._dataset.dataset import Dataset
-from deepcross._dataset.holdout import LatestHoldout, RandomHoldout
-from deepcross._dataset.metadata import MIN_HALF_LIFE, TrainingMetadata
-from deepcross._dataset.scan import Scanner
+from deepcross._dataset.holdout import Holdout, choose_holdout
+from deepcross._dataset.metadata import MIN_HALF_LIFE
+from deepcross._dataset.reading import LogReader, Origin
 from deepcross._dataset.search import choose_combinations
-from deepcross._dataset.spool import Spool, scatter
+from deepcross._dataset.spool import MAX_SHARDS, Spool, scatter
 from deepcross._errors import DeepcrossError
 from deepcross._features.encoder import Encoder
-from deepcross._features.feature import FeatureBuilder
 from deepcross._features.fields import Field, embedding_size
-from deepcross._features.rows import LABEL, TIME, WEIGHT, items_of, labels_of
+from deepcross._features.rows import (
+    GROUP,
+    LABEL,
+    TIME,
+    WEIGHT,
+    items_of,
+    labels_of,
+    weights_of,
+    with_weights,
+)
 from deepcross._features.target_stats import TargetStatistic
 from deepcross._progress import progress
-from deepcross._settings import Role, Settings
+from deepcross._settings import Settings
 from deepcross._targets.counts import ClassCounts
 from deepcross._targets.labelled import LabelledLog
-from deepcross._targets.target import Target
-from deepcross._targets.weights import Weighting
 from deepcross._threads import Threads
 
-MAX_SHARDS = 256
-MAX_HELD_OUT_ROWS = 200_000
+FEW_CLICKS = 1000  # Effective rows of the rarer class.
 SEARCH_ROWS = 2**16  # The sample on which statistics are chosen and leaks are looked for.
 AUTO_COMBINATIONS = 24
 # Weights are rounded to this fraction. Their sums are then exact, so a fold can be subtracted from
@@ -51,7 +55,6 @@ logger = logging.getLogger("deepcross")
 class DatasetBuilder:
     """Fits an encoder to one log, and leaves the log's encoded rows in the folder `scratch`.
 
-    For an update, `init_encoder` and `metadata` are those of the model to start from.
     `broadcast_object` runs a function on one worker and hands all workers its result.
     """
 
@@ -60,125 +63,83 @@ class DatasetBuilder:
         *,
         columns: Sequence[Column],
         settings: Settings,
+        origin: Origin,
         scratch: Path,
         threads: Threads,
         broadcast_object: Callable[[Callable[[], Any]], Any],
-        init_encoder: Encoder | None,
-        metadata: TrainingMetadata,
     ) -> None:
+        self._reader = LogReader(
+            columns=columns, settings=settings, origin=origin, scratch=scratch, threads=threads
+        )
         self._settings = settings
-        self._scratch = scratch
         self._threads = threads
         self._broadcast_object = broadcast_object
-        self._is_update = init_encoder is not None
-        # Each step replaces these two with a further fitted copy.
-        self._encoder = init_encoder or Encoder.create(columns, settings)
-        self._metadata = metadata
-
-        by_name = {column.name: column for column in columns}
-        time_name = names.match([settings.time], by_name).get(settings.time)
-        self._time = by_name[time_name] if time_name else None
-        self._weight_column = next((c.name for c in columns if c.role is Role.weight), "")
+        self._is_update = origin.encoder is not None
+        self._time = self._reader.time
         self._rng = np.random.default_rng([settings.seed, 0])
+        # Each step replaces these two with a further fitted copy.
+        self._encoder, self._metadata = self._reader.encoder, self._reader.metadata
 
     def build(self, train: LabelledLog, valid: LabelledLog | None) -> Dataset:
         """Without `valid`, some of the training rows are held out."""
-        keys = Spool(self._scratch / "keys", self._encoder.layout.block_rows)
-        target, counts = self._scan(train, keys, will_hold_out=valid is None)
+        rows, given_rows = self._reader.read(train, valid)
+        target, counts = train.target_after_reading(), rows.counts
+        self._encoder, self._metadata = self._reader.encoder, self._reader.metadata
+        if not self._is_update:
+            unit_weight = counts.mean_weight * counts.design_effect
+            self._metadata = replace(self._metadata, unit_weight=unit_weight)
 
-        valid_rows = keys.sibling("valid")
-        held_out_share = 0.0
-        if valid:
-            self._encode_validation_log(valid, valid_rows)
+        valid_rows, holdout = rows.keys.sibling("valid"), None
+        if given_rows:
+            for block in given_rows.keys.blocks():
+                valid_rows.append(self._encode(block))
+            given_rows.keys.clear()
         else:
-            held_out_share = min(self._settings.valid_fraction, MAX_HELD_OUT_ROWS / keys.rows)
-        shards = self._shuffle(keys, target, counts, held_out_share, valid_rows)
-        held_out = [] if valid else [valid_rows]
+            holdout = choose_holdout(rows.keys, counts, self._settings, self._rng)
+        shards, held_out_counts = self._shuffle(rows.keys, holdout, valid_rows)
+        if holdout:
+            self._check_split(holdout, counts, held_out_counts)
+        held_out = [valid_rows] if holdout else []
 
         self._add_embeddings(shards, held_out)
         sample = self._fit_to_sample(next(shards[0].blocks()))
         if not self._encoder.layout.width:
             raise DeepcrossError(f"{train.log.name}: no feature column varies.\nAdd one that does.")
-        self._check_sample(sample)
+        strengths = self._check_sample(sample)
         is_ordered = self._count_statistics(sample, shards, held_out)
         return Dataset(
+            columns=self._reader.columns,
             encoder=self._encoder,
             target=target,
             loss=target.loss(
                 counts,
-                negative_rate=self._settings.negative_rate,
+                negative_rate=self._settings.negative_rate * rows.negative_rate,
                 unit_weight=self._metadata.unit_weight,
             ),
             shards=shards,
             valid=valid_rows,
             metadata=self._metadata,
             trains_on_valid_last=is_ordered and not valid,
+            is_valid_held_out=not valid,
+            has_thin_evidence=rows.has_thin_evidence or counts.effective_rows.min() < FEW_CLICKS,
+            column_strengths=strengths,
         )
-
-    def _scanner(self, source: LabelledLog, time: Column | None) -> Scanner:
-        return Scanner(
-            source=source,
-            feature_columns=self._encoder.columns,
-            weighting=Weighting.find(source, self._weight_column, self._settings.negative_rate),
-            time=time,
-            threads=self._threads,
-        )
-
-    def _scan(
-        self, train: LabelledLog, keys: Spool, *, will_hold_out: bool
-    ) -> tuple[Target, ClassCounts]:
-        """Read the training log into `keys`, and build the vocabularies."""
-        max_values = self._settings.max_values
-        builders = [
-            FeatureBuilder(feature, max_values=max_values, decay=self._metadata.decay())
-            for feature in self._encoder.features
-        ]
-        counts = self._scanner(train, self._time).spool_rows([b.update for b in builders], keys)
-        target = train.target_after_reading()
-        counts.check(train.place, will_hold_out=will_hold_out)
-
-        self._encoder = replace(self._encoder, features=[b.finish() for b in builders])
-        for column, builder in zip(self._encoder.columns, builders, strict=True):
-            if builder.has_dropped_text:
-                logger.info(
-                    f'column "{column}": kept the {max_values:,} most frequent values '
-                    "(max_values); the rest count as unknown"
-                )
-        self._metadata = replace(self._metadata, rows=self._metadata.rows + keys.rows)
-        if not self._is_update:
-            self._metadata = replace(self._metadata, unit_weight=counts.mean_weight)
-        return target, counts
 
     def _encode(self, keys: pa.RecordBatch) -> pa.RecordBatch:
         rows = self._encoder.encode_keys(keys, self._threads)
-        for name in (LABEL, TIME):
+        for name in (LABEL, TIME, GROUP):
             if name in keys.schema.names:
                 rows = rows.append_column(name, keys[name])
-        is_weighted = WEIGHT in keys.schema.names
-        if is_weighted or self._metadata.unit_weight != 1:
-            weights = keys[WEIGHT].to_numpy() if is_weighted else np.ones(len(keys))
-            steps = np.round(weights / self._metadata.unit_weight * WEIGHT_STEPS)
-            rows = rows.append_column(WEIGHT, pa.array(steps.astype(np.float32) / WEIGHT_STEPS))
+        if WEIGHT in keys.schema.names or self._metadata.unit_weight != 1:
+            steps = np.round(weights_of(keys, float) / self._metadata.unit_weight * WEIGHT_STEPS)
+            rows = with_weights(rows, steps.astype(np.float32) / WEIGHT_STEPS)
         return rows
 
-    def _encode_validation_log(self, valid: LabelledLog, out: Spool) -> None:
-        keys = out.sibling("valid-keys")
-        readers = [feature.read_keys for feature in self._encoder.features]
-        self._scanner(valid, time=None).spool_rows(readers, keys).check(valid.place)
-        for block in keys.blocks():
-            out.append(self._encode(block))
-        keys.clear()
-
     def _shuffle(
-        self, keys: Spool, target: Target, counts: ClassCounts, share: float, held_out: Spool
-    ) -> list[Spool]:
-        """Encode the rows. That `share` of them go to `held_out`, and the rest to random shards."""
-        holdout: LatestHoldout | RandomHoldout
-        if self._time and share:
-            holdout = LatestHoldout(keys, share, self._rng)
-        else:
-            holdout = RandomHoldout(target, counts, share, self._rng)
-        held_out_counts = target.counts()
+        self, keys: Spool, holdout: Holdout | None, held_out: Spool
+    ) -> tuple[list[Spool], ClassCounts]:
+        """Encode the rows, into `held_out` and random shards. Also counts those held out."""
+        held_out_counts = ClassCounts()
         shard_count = min(math.ceil(keys.rows / keys.block_rows), MAX_SHARDS)
         shards = [keys.sibling(f"shard-{number}") for number in range(shard_count)]
         # Each shard should get some hundreds of rows at a time, since a small write is slow.
@@ -186,15 +147,28 @@ class DatasetBuilder:
         with progress("Encoding", keys.rows) as advance:
             for batch in keys.blocks(batch_rows):
                 destinations = (self._rng.random(len(batch)) * shard_count).astype(np.int16)
-                chosen = holdout.choose(batch)
-                destinations[chosen] = shard_count
-                held_out_counts.add(labels_of(batch)[chosen])
+                if GROUP in keys.columns:
+                    destinations[:] = (batch[GROUP].to_numpy() >> 32) % shard_count
+                if holdout:
+                    chosen = holdout.choose(batch)
+                    destinations[chosen] = shard_count
+                    held_out_counts.add(labels_of(batch)[chosen])
                 scatter(self._encode(batch), destinations, [*shards, held_out], self._threads)
                 advance(len(batch))
         keys.clear()
-        if isinstance(holdout, LatestHoldout):
-            counts.check_latest(held_out_counts)
-        return [shard for shard in shards if shard.rows]
+        return [shard for shard in shards if shard.rows], held_out_counts
+
+    def _check_split(self, holdout: Holdout, counts: ClassCounts, held_out: ClassCounts) -> None:
+        group = self._reader.group
+        if group and not (holdout.is_latest and held_out.rows.sum() < counts.rows.sum()):
+            counts.check_groups(held_out, group)
+        if holdout.is_latest:
+            counts.check_latest(held_out)
+        elif self._time:
+            logger.warning(
+                f'the groups of column "{group}" reach far back in time, so the validation rows '
+                "are random groups and not the latest rows. --group is for rows shown together."
+            )
 
     def _add_embeddings(self, shards: Sequence[Spool], held_out: Sequence[Spool]) -> None:
         """Give an embedding to each value that has `min_count` rows outside the held-out ones."""
@@ -248,15 +222,15 @@ class DatasetBuilder:
         # One worker chooses for all, since rounding could lead two machines to differ.
         return [TargetStatistic(combination) for combination in self._broadcast_object(choose)]
 
-    def _check_sample(self, sample: pa.RecordBatch) -> None:
-        """Warn of leaks, and keep what later checks for drift and overlap compare with."""
-        for warning in leak_warnings(self._encoder, sample):
+    def _check_sample(self, sample: pa.RecordBatch) -> dict[str, ColumnStrength]:
+        """Warn of leaks, and keep what later checks for drift compare with."""
+        strengths = column_strengths(self._encoder, sample)
+        for warning in leak_warnings(strengths).values():
             logger.warning(warning)
-        self._metadata = replace(
-            self._metadata,
-            drift_baseline=drift_baseline(self._encoder, sample),
-            row_hashes=row_hashes(self._encoder, sample),
-        )
+        if not self._is_update:
+            baseline = drift_baseline(self._encoder, sample)
+            self._metadata = replace(self._metadata, drift_baseline=baseline)
+        return strengths
 
     def _count_statistics(
         self, sample: pa.RecordBatch, shards: Sequence[Spool], held_out: Sequence[Spool]

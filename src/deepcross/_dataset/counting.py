@@ -10,7 +10,7 @@ import pyarrow as pa
 from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._dataset.spool import Spool, scatter
 from deepcross._features.encoder import Encoder
-from deepcross._features.rows import STATISTICS, TIME, labels_of, weights_of
+from deepcross._features.rows import TIME, labels_of, weights_of
 from deepcross._features.target_stats import TargetStatistic
 from deepcross._progress import progress
 from deepcross._threads import Threads
@@ -75,7 +75,7 @@ class StatisticsCounter:
             statistic.nominal_rows = statistic.nominal_rows or statistic.totals[0, 1] or mean_rows
         for number, period in enumerate(periods):
             for block in period.blocks():
-                rows = block.drop_columns(_ORIGIN).append_column(STATISTICS, self._inputs(block))
+                rows = self._encoder.with_statistics(block.drop_columns(_ORIGIN), self._threads)
                 scatter(rows, block[_ORIGIN].to_numpy(), spools, self._threads)
             days = 1.0
             if starts is not None:
@@ -103,11 +103,6 @@ class StatisticsCounter:
                 scatter(rows, period_of_row, periods, self._threads)
             spool.clear()
         return periods
-
-    def _inputs(self, block: pa.RecordBatch) -> pa.Array:
-        out = np.empty((len(block), self._encoder.statistics_slot.size), np.float32)
-        self._encoder.fill_statistics(block, out, 0, self._threads)
-        return pa.FixedSizeListArray.from_arrays(out.ravel(), out.shape[1])
 
     def _count(self, spools: Sequence[Spool], find_ids: FindIds, title: str) -> None:
         with progress(title, sum(spool.rows for spool in spools)) as advance:

@@ -1,17 +1,22 @@
 """A log, encoded once into shuffled shards on disk, which every epoch then reads."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 
+from deepcross._checks.leakage import ColumnStrength
+from deepcross._data import Column
 from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._dataset.spool import Spool
 from deepcross._features.encoder import Encoder
+from deepcross._features.keys import scrambled
 from deepcross._features.layout import Inputs
-from deepcross._features.rows import labels_of, weights_of
+from deepcross._features.rows import GROUP, STATISTICS, labels_of, weights_of
 from deepcross._targets.loss import LogLoss
 from deepcross._targets.target import Target
 from deepcross._threads import Threads, even_slices
@@ -30,6 +35,7 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
+    columns: list[Column]  # The job's, where some may since have been left out.
     encoder: Encoder
     target: Target
     loss: LogLoss
@@ -37,7 +43,10 @@ class Dataset:
     valid: Spool
     metadata: TrainingMetadata
     # Held-out rows that are the newest are too valuable to lose, so a last pass trains on them.
-    trains_on_valid_last: bool = False
+    trains_on_valid_last: bool
+    is_valid_held_out: bool  # Or else the user gave those rows, and they are never trained on.
+    has_thin_evidence: bool  # Few clicks, rare clicks or heavy weights.
+    column_strengths: dict[str, ColumnStrength]
 
     @property
     def rows(self) -> int:
@@ -59,19 +68,34 @@ class Dataset:
         """
         for number in rng.permutation(len(self.shards)):
             shard = self.shards[number].read()
-            order = rng.permutation(len(shard))
+            order = _shuffled(shard, rng)
             blocks = max(1, round(len(shard) / self.shards[number].block_rows))
-            for part in even_slices(len(shard), blocks):
-                rows = shard.take(order[part][worker_rows])
-                folds = even_slices(len(rows), math.ceil(FOLDS * len(rows) / self.rows))
-                inputs = self.encoder.inputs(rows, threads, folds)
+            for part in _split(shard, order, blocks):
+                rows, inputs = self._out_of_fold(shard, order[part], worker_rows, threads)
                 self._drop_values(inputs, rng.spawn(1)[0])
                 labels = labels_of(rows)
                 weights = self.loss.row_weights(labels, weights_of(rows))
                 yield Block(inputs, labels, weights), part.stop - part.start
 
-    def validation(self, threads: Threads) -> Iterator[Block]:
-        for rows in self.valid.blocks():
+    def _out_of_fold(
+        self, shard: pa.RecordBatch, order: np.ndarray, worker_rows: slice, threads: Threads
+    ) -> tuple[pa.RecordBatch, Inputs]:
+        """One worker's rows of a block, and their inputs."""
+
+        def folds(order: np.ndarray) -> list[slice]:
+            return _split(shard, order, math.ceil(FOLDS * len(order) / self.rows))
+
+        if GROUP not in shard.schema.names or STATISTICS in shard.schema.names:
+            rows = shard.take(order[worker_rows])
+            return rows, self.encoder.inputs(rows, threads, folds(order[worker_rows]))
+        # A group's rows go to several workers, and each must leave out all of them.
+        rows = self.encoder.with_statistics(shard.take(order), threads, folds(order))
+        rows = rows.take(np.arange(len(rows))[worker_rows])
+        return rows, self.encoder.inputs(rows, threads)
+
+    def blocks(self, spool: Spool, threads: Threads) -> Iterator[Block]:
+        """A spool's rows as they would be scored, with the weights that they have in the log."""
+        for rows in spool.blocks():
             yield Block(self.encoder.inputs(rows, threads), labels_of(rows), weights_of(rows))
 
     def _drop_values(self, inputs: Inputs, rng: np.random.Generator) -> None:
@@ -79,3 +103,21 @@ class Dataset:
         for slot, table_rows in layout.split(inputs).items():
             dropped = rng.choice(len(table_rows), math.ceil(VALUE_DROPOUT * len(table_rows)))
             table_rows[dropped] = layout.table_rows(slot).start
+
+
+def _shuffled(shard: pa.RecordBatch, rng: np.random.Generator) -> np.ndarray:
+    """The rows in a random order, in which those of a group follow each other."""
+    if GROUP not in shard.schema.names:
+        return rng.permutation(len(shard))
+    return np.argsort(scrambled(shard[GROUP].to_numpy() ^ rng.integers(2**62)), kind="stable")
+
+
+def _split(shard: pa.RecordBatch, order: np.ndarray, parts: int) -> list[slice]:
+    """Cut some shuffled rows into about equal parts, but never inside a group."""
+    slices = even_slices(len(order), parts)
+    if GROUP not in shard.schema.names:
+        return slices
+    groups = shard[GROUP].to_numpy()[order]
+    starts = np.concatenate([[0], 1 + np.flatnonzero(groups[1:] != groups[:-1]), [len(order)]])
+    edges = np.unique(starts[np.searchsorted(starts, [0, *(part.stop for part in slices)])])
+    return [slice(start, stop) for start, stop in itertools.pairwise(edges.tolist())]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from deepcross._checks.drift import Shares
+from deepcross._checks.row_sample import RowSample
 from deepcross._errors import DeepcrossError
 
 MIN_HALF_LIFE = 7.0  # In days, for `half_life = "auto"`.
@@ -15,13 +16,28 @@ logger = logging.getLogger("deepcross")
 
 
 @dataclass(frozen=True, kw_only=True)
+class RunRecord:
+    """What the first training, or one update, started from and learnt from."""
+
+    parent: str | None  # The digest in the name of the initial model's weights file.
+    source: str  # The log's name.
+    file_digests: tuple[str, ...]
+    content_digest: str  # Of the rows, whatever their order and format.
+    rows: int
+    click_rate: float
+    time_range: tuple[float, float] | None  # The first and the last time, in days.
+
+
+@dataclass(frozen=True, kw_only=True)
 class TrainingMetadata:
     rows: int = 0  # Of the first training and of every update since.
     file_digests: tuple[str, ...] = ()
-    row_hashes: str = ""  # Of 512 rows of the last training, by which `explain` detects such rows.
+    runs: tuple[RunRecord, ...] = ()  # Oldest first. Format version 1 kept none.
+    seen: RowSample = field(default_factory=RowSample)  # Of the rows of those runs.
+    version_1_hashes: str = ""  # What that format kept in place of `seen`.
     latest_period: float | None = None  # The day on which the last counted period began.
     half_life: float = MIN_HALF_LIFE  # Of every count, in days.
-    unit_weight: float = 1.0  # The first log's mean weight. Every weight is divided by it.
+    unit_weight: float = 1.0  # What one effective row weighs. Every weight is divided by it.
     drift_baseline: Shares = field(default_factory=dict)
 
     def decay(self, days: float = 1.0) -> float:

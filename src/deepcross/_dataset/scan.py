@@ -10,7 +10,8 @@ import pyarrow as pa
 from deepcross._data import Batch, Column
 from deepcross._dataset.spool import Spool
 from deepcross._features.encoder import join_columns
-from deepcross._features.rows import LABEL, TIME, WEIGHT
+from deepcross._features.keys import MISSING, scrambled, text_keys
+from deepcross._features.rows import GROUP, LABEL, TIME, WEIGHT
 from deepcross._progress import progress
 from deepcross._targets.counts import ClassCounts
 from deepcross._targets.labelled import LabelledLog
@@ -26,6 +27,7 @@ class Scanner:
     feature_columns: Sequence[str]
     weighting: Weighting
     time: Column | None  # The column that orders the rows.
+    group: str  # The column of groups, or "".
     threads: Threads
 
     def spool_rows(self, readers: Sequence[ReadKeys], spool: Spool) -> ClassCounts:
@@ -33,13 +35,19 @@ class Scanner:
         columns = [*self.feature_columns, *self.weighting.columns]
         if self.time:
             columns.append(self.time.name)
+        if self.group:
+            columns.append(self.group)
         counts = self.source.target.counts()
         writing: Future[None] | None = None  # A batch is written while the next one is read.
         try:
             with progress("Reading") as advance:
-                for batch, labels in self.source.batches(columns):
-                    weights = self.weighting.weights(batch, labels)
+                for labelled in self.source.batches(columns):
+                    batch, labels, _ = labelled
+                    weights = self.weighting.weights(labelled)
                     rows = self._rows(batch, labels, weights, readers)
+                    if self.group:
+                        groups = _group_keys(batch, self.group, first_row=counts.rows.sum())
+                        rows = rows.append_column(GROUP, pa.array(groups))
                     if writing:
                         writing.result()
                     writing = self.threads.submit(spool.append, rows)
@@ -63,3 +71,9 @@ class Scanner:
         if self.time:
             columns[TIME] = batch.days_since_epoch(self.time.name, self.time.form)
         return join_columns([columns, *self.threads.map(lambda read: read(batch), readers)])
+
+
+def _group_keys(batch: Batch, column: str, *, first_row: int) -> np.ndarray:
+    """The key of each row's group. A row that names none is a group of its own."""
+    keys = text_keys(batch.categories(column))
+    return np.where(keys == MISSING, scrambled(first_row + np.arange(len(keys))), keys)

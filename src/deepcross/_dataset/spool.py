@@ -8,6 +8,8 @@ import pyarrow as pa
 
 from deepcross._threads import Threads
 
+MAX_SHARDS = 256  # The most spools that one log is scattered over.
+
 
 class Spool:
     """An Arrow stream on disk that grows by appending. It keeps no file open.
@@ -19,6 +21,7 @@ class Spool:
         self.path = path
         self.block_rows = block_rows
         self.rows = 0
+        self.columns: list[str] = []
 
     def sibling(self, name: str) -> "Spool":
         """A new, empty spool in the same folder."""
@@ -30,6 +33,7 @@ class Spool:
         with self.path.open("ab") as file:
             if not self.rows:
                 file.write(batch.schema.serialize())
+                self.columns = batch.schema.names
             file.write(batch.serialize())
         self.rows += len(batch)
 

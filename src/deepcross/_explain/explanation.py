@@ -2,15 +2,14 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from deepcross._checks.leakage import leak_warnings
-from deepcross._checks.overlap import overlaps_training
+from deepcross._checks.leakage import column_strengths, leak_warnings
 from deepcross._errors import DeepcrossError
 from deepcross._explain import crosses, report
 from deepcross._explain.blocks import block_norms
@@ -18,6 +17,7 @@ from deepcross._explain.contributions import contributions
 from deepcross._explain.sample import Sample
 from deepcross._files import atomic_write
 from deepcross._model.model import Model
+from deepcross._model.seen import SeenRows
 from deepcross._progress import progress
 
 
@@ -35,14 +35,15 @@ class Explanation:
         batches: Iterable[pa.RecordBatch],
         encode: Callable[[Any], Iterable[pa.RecordBatch]],
         *,
-        has_training_files: bool = False,
+        file_digests: Collection[str] = (),
     ) -> None:
         self._sample = sample = Sample.draw(model, batches)
         self._encode = encode
         self._logits = model.logits(sample.rows)
-        has_training_rows = has_training_files or overlaps_training(
-            model.encoder, sample.rows, model.metadata.row_hashes
-        )
+        seen = SeenRows(model, file_digests)
+        if sample.labels is not None:
+            seen.add(sample.rows)
+        has_training_rows = seen.found
         evidence_rows = None
         if not has_training_rows and sample.labels is not None:
             evidence_rows = crosses.EvidenceRows.choose(self._logits, sample.labels)
@@ -120,7 +121,9 @@ def _caveats(
 
 
 def _notes(sample: Sample) -> list[str]:
-    notes = [] if sample.labels is None else leak_warnings(sample.model.encoder, sample.rows)
+    notes: list[str] = []
+    if sample.labels is not None:
+        notes += leak_warnings(column_strengths(sample.model.encoder, sample.rows)).values()
     if sample.model.settings.negative_rate < 1 or sample.model.settings.weight:
         notes.append(
             "The model was trained with weights or on a sampled log, but here each row counts "

@@ -94,7 +94,8 @@ def _build(model: Model, inputs: list[InputEntry], int8: bool) -> tuple[Graph, M
         else:
             x = encoder.network_input(member.table.numpy())
         members.append(member)
-        outputs.append(network.logits(member.network, x))
+        logits = network.logits(member.network, x)
+        outputs.append(logits if member.weight == 1 else logits * member.weight)
     mean = graph.join(outputs).cast(np.float64).op("ReduceMean", [1], keepdims=0)
     odds_against = (mean * -calibration.slope - calibration.intercept).op("Exp")
     graph.output(output_name, graph.op("Div", 1.0, odds_against + 1.0), np.float64)

@@ -14,7 +14,8 @@ from deepcross._features.feature import Feature
 from deepcross._features.fields import Field
 from deepcross._features.kinds import KINDS
 from deepcross._features.layout import DenseSlot, Inputs, Layout
-from deepcross._features.rows import STATISTICS, labels_of, weights_of
+from deepcross._features.row_keys import row_keys
+from deepcross._features.rows import ROW_KEY, STATISTICS, keys_column, labels_of, weights_of
 from deepcross._features.target_stats import TargetStatistic
 from deepcross._settings import Settings
 from deepcross._threads import Threads
@@ -65,6 +66,21 @@ class Encoder:
         """The encoded rows of a raw batch."""
         return join_columns(threads.map(lambda f: f.encode(f.read_keys(batch)), self.features))
 
+    def encode_with_row_keys(self, batch: Batch, threads: Threads) -> pa.RecordBatch:
+        """Like `encode`, with one more column, `ROW_KEY`."""
+        keys = join_columns(threads.map(lambda feature: feature.read_keys(batch), self.features))
+        return self.encode_keys(keys, threads).append_column(ROW_KEY, pa.array(self.row_keys(keys)))
+
+    def row_keys(self, keys: pa.RecordBatch) -> np.ndarray:
+        """A hash of each row's features, in a batch that `Feature.read_keys` has read."""
+        return row_keys((keys[name] for name in self.key_columns), len(keys))
+
+    @property
+    def key_columns(self) -> list[str]:
+        """The columns that `Feature.read_keys` makes, for all the features."""
+        names = [*self.fields, *(f.column for f in self.features if f.dense_slot)]
+        return [keys_column(name) for name in dict.fromkeys(names)]
+
     def encode_keys(self, keys: pa.RecordBatch, threads: Threads) -> pa.RecordBatch:
         """The encoded rows of a batch that `Feature.read_keys` has already read."""
         return join_columns(threads.map(lambda feature: feature.encode(keys), self.features))
@@ -87,7 +103,7 @@ class Encoder:
         if STATISTICS in rows.schema.names:
             dense[:, columns] = rows[STATISTICS].flatten().to_numpy().reshape(len(rows), -1)
         else:
-            self.fill_statistics(rows, dense, columns.start, threads, folds)
+            self._fill_statistics(rows, dense, columns.start, threads, folds)
         embedding_rows = {f.slot: f.look_up_embeddings(rows) for f in self.fields.values()}
         return layout.assemble(embedding_rows, dense)
 
@@ -101,7 +117,19 @@ class Encoder:
         names = list({name for statistic in self.statistics for name in statistic.fields})
         return dict(zip(names, threads.map(look_up, names), strict=True))
 
-    def fill_statistics(
+    def with_statistics(
+        self, rows: pa.RecordBatch, threads: Threads, folds: Sequence[slice] = ()
+    ) -> pa.RecordBatch:
+        """The rows with their statistics as they stand now, which `inputs` will then use."""
+        if not self.statistics:
+            return rows
+        out = np.empty((len(rows), self.statistics_slot.size), np.float32)
+        self._fill_statistics(rows, out, 0, threads, folds)
+        return rows.append_column(
+            STATISTICS, pa.FixedSizeListArray.from_arrays(out.ravel(), out.shape[1])
+        )
+
+    def _fill_statistics(
         self,
         rows: pa.RecordBatch,
         out: np.ndarray,

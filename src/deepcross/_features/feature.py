@@ -59,6 +59,11 @@ class Feature(ABC):
         """Write the dense slot's numbers to `out`, from column `start`."""
         raise NotImplementedError
 
+    @property
+    def trend(self) -> np.ndarray | None:
+        """Weights for the dense slot's inputs, whose sum is then linear in the column's value."""
+        return None
+
     # Checks and reports
 
     @abstractmethod

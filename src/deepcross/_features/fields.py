@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross._features.layout import EmbeddingSlot
-from deepcross._features.rows import ids_column, map_items
+from deepcross._features.rows import ids_column, items_of, keys_column, map_items
 from deepcross._features.vocabulary import FIRST_ID, UNKNOWN_ID, Vocabulary
 from deepcross._settings import SMALL_LOG, Settings
 
@@ -77,6 +78,16 @@ class Field:
         """For each embedding, its value's row in an earlier state of the field, or 0 if none."""
         ids = previous.vocabulary.ids_of(self.vocabulary)[self.embedding_rows > 0]
         return np.append(0, previous.embedding_rows[ids])
+
+
+def count_ids(fields: Iterable[Field], keys: Iterable[pa.RecordBatch]) -> dict[Field, np.ndarray]:
+    """How often each id of each field occurs, in rows that `Feature.read_keys` has read."""
+    counts = {field: np.zeros(len(field.vocabulary)) for field in fields}
+    for block in keys:
+        for field, total in counts.items():
+            ids = items_of(field.encode(block[keys_column(field.name)]))
+            total += np.bincount(ids, minlength=len(total))
+    return counts
 
 
 def _numbered(has_embedding: np.ndarray) -> np.ndarray:

@@ -12,6 +12,8 @@ import pyarrow as pa
 LABEL = "label"
 WEIGHT = "weight"  # Absent if every row weighs 1.
 TIME = "time"  # In days.
+GROUP = "group"  # The key of the row's group, where the log has groups.
+ROW_KEY = "row key"  # A hash of all of the row's features.
 STATISTICS = "statistics"  # A row's target statistics as they stood at its time.
 
 
@@ -31,10 +33,17 @@ def labels_of(rows: pa.RecordBatch) -> np.ndarray:
     return np.array(rows[LABEL])
 
 
-def weights_of(rows: pa.RecordBatch) -> np.ndarray:
+def weights_of(rows: pa.RecordBatch, dtype: type = np.float32) -> np.ndarray:
     if WEIGHT in rows.schema.names:
-        return np.array(rows[WEIGHT], np.float32)
-    return np.ones(len(rows), np.float32)
+        return np.array(rows[WEIGHT], dtype)
+    return np.ones(len(rows), dtype)
+
+
+def with_weights(rows: pa.RecordBatch, weights: np.ndarray) -> pa.RecordBatch:
+    """The rows with these weights, in place of any that they had."""
+    if WEIGHT in rows.schema.names:
+        rows = rows.drop_columns(WEIGHT)
+    return rows.append_column(WEIGHT, pa.array(weights))
 
 
 def items_of(column: pa.Array) -> np.ndarray:

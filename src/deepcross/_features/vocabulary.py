@@ -102,6 +102,13 @@ class Vocabulary:
         """
         return np.append(0, scrambled(self._index.keys))
 
+    def recounted(self, change: np.ndarray) -> Self:
+        """A copy with `change` added to the count of each id but the unknown one."""
+        recounted = copy.copy(self)
+        changed = np.maximum(self.counts + change, MIN_DECAYED_COUNT)
+        recounted.counts = np.where(self.counts, changed, 0)
+        return recounted
+
     def decayed(self, decay: float) -> Self:
         """A copy whose counts are multiplied by `decay`."""
         decayed = copy.copy(self)

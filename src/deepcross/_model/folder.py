@@ -1,6 +1,5 @@
-"""A model as a folder: a JSON manifest that names three data files. Nothing in it is code."""
+"""A model as a folder: a JSON manifest that names its data files. Nothing in it is code."""
 
-import hashlib
 import json
 import re
 from pathlib import Path
@@ -13,10 +12,15 @@ from deepcross._files import DRAFTS, atomic_write, remove_drafts
 from deepcross._model import serialization
 from deepcross._model.manifest import FORMAT, VERSION
 from deepcross._model.model import Model
-from deepcross._model.serialization import SerializedModel
+from deepcross._model.serialization import SerializedModel, digest
 
 MANIFEST = "manifest.json"
-SUFFIXES = {"weights": "safetensors", "vocabularies": "parquet", "statistics": "parquet"}
+SUFFIXES = {
+    "weights": "safetensors",
+    "vocabularies": "parquet",
+    "statistics": "parquet",
+    "seen": "parquet",
+}
 # A data file is named after its content, so a new model never overwrites a part of an old one.
 DATA_FILE = re.compile(rf"({'|'.join(SUFFIXES)})-[0-9a-f]{{16}}\.\w+")
 
@@ -67,17 +71,24 @@ def load(folder: Path) -> Model:
     if manifest.pop("checksum", None) != _checksum(manifest):
         raise _damaged(folder / MANIFEST, "it has changed since it was saved")
     try:
-        contents = {part: _read(folder, manifest["files"][part]) for part in SUFFIXES}
+        contents = {part: _read(folder, name) for part, name in manifest["files"].items()}
         return serialization.deserialize(SerializedModel(manifest, contents))
     except DeepcrossError:
         raise
-    except (LookupError, TypeError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
+    except (
+        AttributeError,
+        LookupError,
+        TypeError,
+        ValueError,
+        RuntimeError,
+        safetensors.SafetensorError,
+    ) as error:
         raise _damaged(folder / MANIFEST, f"it does not fit its files ({error!r:.200})") from None
 
 
 def _write(model: Model, folder: Path) -> None:
     manifest, contents = serialization.serialize(model)
-    files = {part: f"{part}-{_digest(data)}.{SUFFIXES[part]}" for part, data in contents.items()}
+    files = {part: f"{part}-{digest(data)}.{SUFFIXES[part]}" for part, data in contents.items()}
     manifest["files"] = files
     text = json.dumps({**manifest, "checksum": _checksum(manifest)}, indent=1) + "\n"
     for part, name in files.items():
@@ -103,17 +114,13 @@ def _read(folder: Path, name: str) -> bytes:
     if not DATA_FILE.fullmatch(name) or not (folder / name).is_file():
         raise _damaged(folder / name, "it is missing")
     data = (folder / name).read_bytes()
-    if _digest(data) not in name:
+    if digest(data) not in name:
         raise _damaged(folder / name, "it has changed since it was saved")
     return data
 
 
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:16]
-
-
 def _checksum(manifest: dict[str, Any]) -> str:
-    return _digest(json.dumps(manifest, sort_keys=True).encode())
+    return digest(json.dumps(manifest, sort_keys=True).encode())
 
 
 def _damaged(path: Path, cause: str) -> DeepcrossError:

@@ -76,12 +76,24 @@ class HistoryEntry(Struct):
     auc: float | None
 
 
+class RunEntry(Struct):
+    """The first training, or one update."""
+
+    parent: str | None  # The digest in the name of the initial model's weights file.
+    source: str
+    files: tuple[str, ...]  # Their SHA-256.
+    content: str  # A hash of the rows, whatever their order and format.
+    rows: int
+    click_rate: float
+    time_range: tuple[float, float] | None  # In days since 1970, or as the log numbered them.
+
+
 class ExperienceEntry(Struct):
     """The stored form of `TrainingMetadata`, whose names are given beside these."""
 
     rows: int
     files: tuple[str, ...]  # file_digests
-    marks: str  # row_hashes
+    marks: str  # version_1_hashes
     latest: float | None  # latest_period
     half_life: float
     mean_weight: float  # unit_weight
@@ -101,10 +113,12 @@ class Manifest(Struct, kw_only=True):
     fields: list[FieldEntry]
     statistics: list[StatisticEntry]
     members: int
+    member_weights: list[float]
     calibration: CalibrationEntry
     validation: ValidationEntry
     history: list[HistoryEntry]
     experience: ExperienceEntry
+    runs: list[RunEntry]  # Oldest first.
 
 
 def parse(manifest: Json) -> Manifest:
@@ -135,7 +149,13 @@ def _upgrade_from_1(manifest: Json) -> Json:
         for field in manifest["fields"]
     ]
     settings = manifest["settings"] | {"features": [], "list_separator": "|"}
-    return manifest | {"features": features, "fields": fields, "settings": settings}
+    return manifest | {
+        "features": features,
+        "fields": fields,
+        "settings": settings,
+        "member_weights": [1.0] * manifest["members"],
+        "runs": [],
+    }
 
 
 _UPGRADES: dict[int, Callable[[Json], Json]] = {1: _upgrade_from_1}

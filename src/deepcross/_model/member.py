@@ -28,6 +28,7 @@ class Member(nn.Module):
     def __init__(self, layout: Layout, settings: Settings) -> None:
         super().__init__()
         self.layout = layout
+        self.weight = 1.0  # Multiplies its output in the ensemble's mean.
         self.register_buffer("table", torch.zeros(layout.table_shape, dtype=torch.float32))
         self.register_buffer("adagrad_sum", torch.zeros(len(self.table), dtype=torch.float32))
         self.network = ProjectedDeepCross(
@@ -73,7 +74,7 @@ def mean_outputs(
 
     def score(rows: slice) -> np.ndarray:
         with torch_threads(1):
-            outputs = [member.outputs(inputs, rows, dtype) for member in members]
+            outputs = [m.weight * m.outputs(inputs, rows, dtype) for m in members]
         return np.asarray(np.mean(outputs, axis=0, dtype=np.float64))
 
     count = len(inputs.dense)

@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross._checks.drift import DriftMonitor
-from deepcross._data import Batch, Column, Log
+from deepcross._data import Batch, Column, Log, column_with_role, names
 from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._features.encoder import Encoder
 from deepcross._features.rows import LABEL
 from deepcross._metrics import Metrics
 from deepcross._model.member import Member, mean_outputs
 from deepcross._progress import progress
-from deepcross._settings import Settings
+from deepcross._settings import Role, Settings
 from deepcross._targets.labelled import LabelledLog
 from deepcross._targets.target import Target
 from deepcross._threads import Threads
@@ -43,6 +43,11 @@ class Model:
     history: list[ValidationResult]
     metadata: TrainingMetadata
 
+    def totals_column(self, log: Log) -> str:
+        """The model's column of impressions, if this log has it and so holds totals."""
+        name = column_with_role(self.columns, Role.impressions)
+        return name if name and names.match([name], log.columns) else ""
+
     def encoded(
         self, source: Log | LabelledLog, other_columns: Sequence[str] = ()
     ) -> Iterator[tuple[Batch, pa.RecordBatch]]:
@@ -53,18 +58,25 @@ class Model:
         columns = list(dict.fromkeys([*self.encoder.columns, *other_columns]))
         batches: Iterable[tuple[Batch, np.ndarray | None]]
         if isinstance(source, LabelledLog):
-            batches = source.batches(columns)
+            batches = ((batch, labels) for batch, labels, _ in source.batches(columns))
         else:
             batches = ((batch, None) for batch in source.batches(columns))
         threads = Threads()
         monitor = DriftMonitor(self.encoder)
         with progress("Scoring") as advance:
             for batch, labels in batches:
-                rows = self.encoder.encode(batch, threads)
+                rows = self.encode(batch, labels, threads)
                 monitor.add(rows)
-                yield batch, rows if labels is None else rows.append_column(LABEL, pa.array(labels))
+                yield batch, rows
                 advance(len(batch))
         self._report_drift(monitor)
+
+    def encode(self, batch: Batch, labels: np.ndarray | None, threads: Threads) -> pa.RecordBatch:
+        """The encoded rows of a raw batch. With `labels`, they have those and their row keys."""
+        if labels is None:
+            return self.encoder.encode(batch, threads)
+        rows = self.encoder.encode_with_row_keys(batch, threads)
+        return rows.append_column(LABEL, pa.array(labels))
 
     def outputs(self, rows: pa.RecordBatch) -> np.ndarray:
         """The ensemble's output for encoded rows, before calibration."""

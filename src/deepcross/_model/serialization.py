@@ -1,9 +1,10 @@
-"""A model as a JSON manifest and three data files, which a folder or a pickle then holds.
+"""A model as a JSON manifest and its data files, which a folder or a pickle then holds.
 
 Every stored name is spelled out here or in `manifest`, so renaming an attribute changes no format.
 """
 
 import dataclasses
+import hashlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,8 +15,9 @@ import pyarrow.parquet as pq
 import safetensors.torch
 import torch
 
+from deepcross._checks.row_sample import RowSample
 from deepcross._data import Column, Label
-from deepcross._dataset.metadata import TrainingMetadata
+from deepcross._dataset.metadata import RunRecord, TrainingMetadata
 from deepcross._features.encoder import Encoder
 from deepcross._features.fields import Field
 from deepcross._features.keys import KeyIndex
@@ -32,7 +34,9 @@ from deepcross._targets.target import Target
 
 class SerializedModel(NamedTuple):
     manifest: schema.Json
-    contents: dict[str, bytes]  # The data files: "weights", "vocabularies" and "statistics".
+    contents: dict[
+        str, bytes
+    ]  # "weights", "vocabularies", "statistics", and since version 2 "seen".
 
 
 def serialize(model: Model) -> SerializedModel:
@@ -40,8 +44,18 @@ def serialize(model: Model) -> SerializedModel:
         "weights": safetensors.torch.save(_weights(model.members)),
         "vocabularies": to_parquet([_vocabulary_table(f) for f in model.encoder.fields.values()]),
         "statistics": to_parquet([_statistic_table(s) for s in model.encoder.statistics]),
+        "seen": to_parquet([_seen_table(model.metadata.seen)]),
     }
     return SerializedModel(msgspec.to_builtins(_manifest(model)), contents)
+
+
+def weights_digest(model: Model) -> str:
+    """The digest in the name of the model's weights file, which identifies the model."""
+    return digest(safetensors.torch.save(_weights(model.members)))
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
 
 
 def deserialize(serialized: SerializedModel) -> Model:
@@ -49,6 +63,9 @@ def deserialize(serialized: SerializedModel) -> Model:
     settings = Settings().updated(manifest.settings)
     encoder = _restore_encoder(manifest, serialized.contents)
     weights = safetensors.torch.load(serialized.contents["weights"])
+    members = [_restore_member(n, weights, encoder, settings) for n in range(manifest.members)]
+    for member, weight in zip(members, manifest.member_weights, strict=True):
+        member.weight = weight
     validation, experience = manifest.validation, manifest.experience
     return Model(
         target=Target(
@@ -59,7 +76,7 @@ def deserialize(serialized: SerializedModel) -> Model:
         columns=[Column(c.name, c.role, c.reason, c.form) for c in manifest.columns],
         settings=settings,
         encoder=encoder,
-        members=[_restore_member(n, weights, encoder, settings) for n in range(manifest.members)],
+        members=members,
         validation=Metrics(
             rows=validation.rows,
             auc=validation.auc,
@@ -71,7 +88,9 @@ def deserialize(serialized: SerializedModel) -> Model:
         metadata=TrainingMetadata(
             rows=experience.rows,
             file_digests=experience.files,
-            row_hashes=experience.marks,
+            runs=tuple(map(_restore_run, manifest.runs)),
+            seen=_restore_seen(serialized.contents.get("seen")),
+            version_1_hashes=experience.marks,
             latest_period=experience.latest,
             half_life=experience.half_life,
             unit_weight=experience.mean_weight,
@@ -112,6 +131,7 @@ def _manifest(model: Model) -> schema.Manifest:
             for s in encoder.statistics
         ],
         members=len(model.members),
+        member_weights=[member.weight for member in model.members],
         calibration=schema.CalibrationEntry(target.calibration.slope, target.calibration.intercept),
         validation=schema.ValidationEntry(
             rows=validation.rows,
@@ -124,12 +144,50 @@ def _manifest(model: Model) -> schema.Manifest:
         experience=schema.ExperienceEntry(
             rows=metadata.rows,
             files=metadata.file_digests,
-            marks=metadata.row_hashes,
+            marks=metadata.version_1_hashes,
             latest=metadata.latest_period,
             half_life=metadata.half_life,
             mean_weight=metadata.unit_weight,
             usual=metadata.drift_baseline,
         ),
+        runs=list(map(_run_entry, metadata.runs)),
+    )
+
+
+def _run_entry(run: RunRecord) -> schema.RunEntry:
+    return schema.RunEntry(
+        parent=run.parent,
+        source=run.source,
+        files=run.file_digests,
+        content=run.content_digest,
+        rows=run.rows,
+        click_rate=run.click_rate,
+        time_range=run.time_range,
+    )
+
+
+def _restore_run(entry: schema.RunEntry) -> RunRecord:
+    return RunRecord(
+        parent=entry.parent,
+        source=entry.source,
+        file_digests=entry.files,
+        content_digest=entry.content,
+        rows=entry.rows,
+        click_rate=entry.click_rate,
+        time_range=entry.time_range,
+    )
+
+
+def _seen_table(seen: RowSample) -> pa.Table:
+    return pa.table({"key": seen.keys, "rows": seen.rows, "clicks": seen.clicks})
+
+
+def _restore_seen(data: bytes | None) -> RowSample:
+    if data is None:
+        return RowSample()
+    table = pq.ParquetFile(pa.BufferReader(data)).read()
+    return RowSample(
+        keys=np.array(table["key"]), rows=np.array(table["rows"]), clicks=np.array(table["clicks"])
     )
 
 

@@ -13,7 +13,7 @@ from deepcross._data.readers.frames import Frame
 from deepcross._errors import DeepcrossError
 from deepcross._pipeline.sources import Schema
 from deepcross._settings import Role, Settings
-from deepcross._targets.arrays import find_target, read_labels
+from deepcross._targets.arrays import counts_target, find_target, read_click_counts, read_labels
 from deepcross._targets.labelled import LabelledLog
 
 
@@ -35,10 +35,17 @@ class FrameSource:
     def open(self, settings: Settings, schema: Schema | None = None) -> LabelledLog:
         X = _checked(self.X)
         if schema:
-            log, target = open_frame(X, schema.columns), schema.target
+            log = open_frame(X, schema.columns)
         else:
             frame = Frame(X)
             log = Log(frame.name, [frame], ())
+        if settings.impressions and names.match([settings.impressions], log.columns):
+            clicks = read_click_counts(self.y, rows=len(X), name=self.y_name)
+            target = schema.target if schema else counts_target(self.y, taken_names=log.columns)
+            return LabelledLog(log, target, clicks)
+        if schema:
+            target = schema.target
+        else:
             target = find_target(self.y, taken_names=log.columns, positive=settings.positive)
         return LabelledLog(log, target, read_labels(target, self.y, rows=len(X), name=self.y_name))
 

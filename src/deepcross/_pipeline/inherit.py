@@ -5,6 +5,7 @@ import logging
 from collections.abc import Collection
 
 from deepcross._data import Column, names
+from deepcross._dataset.recurrence import NON_RECURRING
 from deepcross._errors import DeepcrossError
 from deepcross._settings import Role, Settings
 
@@ -12,6 +13,8 @@ from deepcross._settings import Role, Settings
 PER_RUN = ("negative_rate", "epochs", "seed", "device", "precision", "threads", "scratch")
 # These made the shape of the model, which an update cannot change.
 FIXED = (
+    "features",
+    "list_separator",
     "plain",
     "embedding_size",
     "numbers",
@@ -25,6 +28,7 @@ FIXED = (
     "batch_norm",
     "members",
 )
+MOVABLE = (Role.weight, Role.impressions, Role.group)
 
 logger = logging.getLogger("deepcross")
 
@@ -50,17 +54,19 @@ def inherit_settings(previous: Settings, given: Settings, explicit: Collection[s
 
 
 def inherit_columns(previous: list[Column], settings: Settings) -> list[Column]:
-    """The columns of an update. Roles stay, but the weights may move to an unused column."""
+    """The columns of an update. Roles stay, but a `MOVABLE` one may go to an unused column."""
     columns = {column.name: column for column in previous}
     for name, column in columns.items():
-        if column.role is Role.weight:
-            columns[name] = Column(name, Role.ignored, "no longer the weight")
+        if column.role in MOVABLE and column.reason.startswith("named by"):
+            columns[name] = Column(name, Role.ignored, f"no longer the {column.role}")
     for named in settings.named_roles():
         name = names.match([named.column], columns).get(named.column, named.column)
         before = columns[name].role if name in columns else Role.ignored
-        if named.role is Role.weight and before is Role.ignored:
-            columns[name] = Column(name, Role.weight, "named by --weight")
-        elif named.role is not before:
+        if named.role in MOVABLE and before is Role.ignored:
+            columns[name] = Column(name, named.role, f"named by --{named.setting}")
+        elif named.role is not before and not (
+            name in columns and columns[name].reason == NON_RECURRING
+        ):
             raise _unchangeable(f'column "{named.column}"', before)
     return list(columns.values())
 

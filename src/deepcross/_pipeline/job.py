@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from deepcross._data import Column, find_roles
+from deepcross._data import Column, column_with_role, find_roles, names
 from deepcross._data.schema.describe import roles_table
+from deepcross._errors import DeepcrossError
 from deepcross._model.model import Model
 from deepcross._pipeline.inherit import inherit_columns, inherit_settings
 from deepcross._pipeline.sources import Schema, Source
@@ -53,16 +54,19 @@ def prepare(
         columns = _find_columns(rows, settings)
         logger.info(roles_table(columns))  # Shown early, while the user can still change them.
     _suggest_time(columns, settings)
+    impressions = _impressions_column(columns)
 
     valid_rows = None
     if valid:
         valid_rows = valid.open(settings, Schema(rows.target, columns))
+        if impressions and names.match([impressions], valid_rows.log.columns):
+            valid_rows = replace(valid_rows, impressions=impressions)
         # A missing column is better found now than after a pass over the training rows.
         next(valid_rows.batches([column.name for column in columns if column.is_feature]), None)
     return Job(
         settings=settings,
         columns=columns,
-        train=rows,
+        train=replace(rows, impressions=impressions),
         valid=valid_rows,
         init_model=init_model,
         file_digests=unseen.digests,
@@ -80,6 +84,16 @@ def _find_columns(rows: LabelledLog, settings: Settings) -> list[Column]:
     columns = find_roles(rows.log, None, settings)
     others = [column for column in columns if column.name != label.name]
     return [Column(label.name, Role.label, "given as y"), *others]
+
+
+def _impressions_column(columns: list[Column]) -> str:
+    impressions = column_with_role(columns, Role.impressions)
+    if impressions and column_with_role(columns, Role.weight):
+        raise DeepcrossError(
+            "a total already weighs as its impressions do.\n"
+            "Give --impressions or --weight, not both."
+        )
+    return impressions
 
 
 def _warn_of_new_columns(rows: LabelledLog, columns: list[Column]) -> None:

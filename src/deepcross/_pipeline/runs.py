@@ -12,6 +12,7 @@ from deepcross._errors import DeepcrossError
 from deepcross._metrics import Metrics
 from deepcross._model import folder
 from deepcross._model.model import Model
+from deepcross._model.serialization import weights_digest
 from deepcross._pipeline import training
 from deepcross._pipeline.job import Job, prepare
 from deepcross._pipeline.sources import Source
@@ -60,7 +61,7 @@ class Run:
         folder.save(model, self.out)
         if checkpoint:
             checkpoint.remove()
-        logger.info(f"wrote the model to {self.out}{'' if job else ', unchanged'}")
+        logger.info(f"wrote the model to {self.out}{', unchanged' if model is init_model else ''}")
         return model.validation
 
     def _checkpoint(self, job: Job, group: ProcessGroup) -> Checkpoint | None:
@@ -83,7 +84,8 @@ class Run:
             "valid": self.valid.digests if self.valid else (),
             "columns": job.columns,
             "settings": job.settings.updated({"scratch": "", "threads": "auto"}),
-            "init_model": job.init_model and (job.init_model.metadata, job.init_model.target),
+            "init_model": job.init_model
+            and (weights_digest(job.init_model), job.init_model.target),
             "world_size": group.world_size,
         }
         return hashlib.sha256(json.dumps(facts, default=dataclasses.asdict).encode()).hexdigest()

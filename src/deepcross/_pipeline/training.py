@@ -7,15 +7,22 @@ from dataclasses import replace
 
 import torch
 
+from deepcross._checks.leakage import dominance_warning
 from deepcross._dataset.builder import DatasetBuilder
 from deepcross._dataset.dataset import Dataset
 from deepcross._dataset.metadata import TrainingMetadata
+from deepcross._dataset.reading import Origin
+from deepcross._dataset.updates import NothingNew
 from deepcross._files import scratch_folder
+from deepcross._metrics import Metrics
 from deepcross._model.member import Member
 from deepcross._model.model import Model, ValidationResult
+from deepcross._model.serialization import weights_digest
 from deepcross._pipeline.job import Job
 from deepcross._settings import Settings
+from deepcross._targets.target import ScoredRows, Target
 from deepcross._threads import Threads, cores
+from deepcross._training.blending import Blend, linear_member
 from deepcross._training.checkpoint import Checkpoint
 from deepcross._training.distributed import ProcessGroup
 from deepcross._training.initialization import new_member, warm_start
@@ -37,24 +44,34 @@ def train(
     checkpoint: Checkpoint | None = None,
     on_validation: OnValidation = lambda _: None,
 ) -> Model:
-    with build_dataset(job, group=group) as dataset:
-        return fit(job, dataset, group=group, checkpoint=checkpoint, on_validation=on_validation)
+    """The trained model, or the initial one itself if it has already learnt from every row."""
+    try:
+        with build_dataset(job, group=group) as dataset:
+            return fit(
+                job, dataset, group=group, checkpoint=checkpoint, on_validation=on_validation
+            )
+    except NothingNew:
+        assert job.init_model is not None
+        return job.init_model
 
 
 @contextmanager
 def build_dataset(job: Job, *, group: ProcessGroup = SINGLE_PROCESS) -> Iterator[Dataset]:
     """Encode the job's rows to scratch files, which last for the `with` block."""
     choose_device(job.settings)  # A missing GPU is better found before the log is read.
-    metadata = job.init_model.metadata if job.init_model else TrainingMetadata()
+    origin = Origin(metadata=TrainingMetadata(), file_digests=job.file_digests)
+    if model := job.init_model:
+        origin = replace(
+            origin, encoder=model.encoder, metadata=model.metadata, parent=weights_digest(model)
+        )
     with scratch_folder(job.settings.scratch) as scratch:
         builder = DatasetBuilder(
             columns=job.columns,
             settings=job.settings.in_effect(),
+            origin=origin,
             scratch=scratch,
             threads=_threads(job.settings, group),
             broadcast_object=group.broadcast_object,
-            init_encoder=job.init_model.encoder if job.init_model else None,
-            metadata=replace(metadata, file_digests=metadata.file_digests + job.file_digests),
         )
         dataset = builder.build(job.train, job.valid)
         logger.info(f"{dataset.rows:,} rows to train on, and {dataset.valid.rows:,} to validate on")
@@ -83,16 +100,26 @@ def fit(
 
         scored = score_validation_rows(members, dataset, threads)
         target = dataset.target.calibrated(scored)
+        blend = None if job.init_model else Blend.choose(dataset, settings, scored, target, threads)
+        if blend:
+            scored, target = blend.scored, dataset.target.recentered(blend.scored)
         validation = target.metrics(scored)
-        target.warn_of_weak_validation(scored.labels, validation)
+        _warn_of_weak_model(dataset, target, scored, validation)
 
+        all_rows = [*dataset.shards, dataset.valid]
         if dataset.trains_on_valid_last:
             members, dataset = _train_on_valid(members, dataset, plan, threads)
-            target = target.recentered(score_validation_rows(members, dataset, threads))
             logger.info("folded the validation rows into the model")
+        if blend:
+            linear = blend.linear
+            if dataset.is_valid_held_out:
+                linear = linear_member(dataset, all_rows, settings, threads)
+            members = blend.members(members, linear)
+        if dataset.trains_on_valid_last or blend:
+            target = target.recentered(score_validation_rows(members, dataset, threads))
     return Model(
         target=target,
-        columns=job.columns,
+        columns=dataset.columns,
         settings=job.settings,
         encoder=dataset.encoder,
         members=members,
@@ -100,6 +127,15 @@ def fit(
         history=history,
         metadata=dataset.metadata,
     )
+
+
+def _warn_of_weak_model(
+    dataset: Dataset, target: Target, scored: ScoredRows, validation: Metrics
+) -> None:
+    are_later_rows = dataset.trains_on_valid_last or not dataset.is_valid_held_out
+    target.warn_of_weak_validation(scored, validation, are_later_rows=are_later_rows)
+    if warning := dominance_warning(dataset.column_strengths, validation):
+        logger.warning(warning)
 
 
 def _initial_members(job: Job, dataset: Dataset, plan: TrainingPlan) -> list[Member]:

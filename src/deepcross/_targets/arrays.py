@@ -21,7 +21,10 @@ def find_target(y: ArrayLike, *, taken_names: Sequence[str], positive: tuple[str
         fault = "y has one class, and training needs two."
         if len(classes) > 2:
             fault = f"Only binary classification is supported, and y has {len(classes)} classes."
-        raise DeepcrossError(f"{fault} Give a y with two, such as y = rating >= 4.")
+        raise DeepcrossError(
+            f"{fault} Give a y with two, such as y = rating >= 4. If y counts each row's clicks, "
+            "give --impressions."
+        )
     if not all(isinstance(value, str | int | float) for value in classes):
         raise DeepcrossError(f"y must hold text, numbers or booleans, not {classes[0]!r}.")
     label = Label(_column_name(y, taken_names), positive)
@@ -45,6 +48,21 @@ def read_labels(target: Target, y: ArrayLike, *, rows: int, name: str) -> np.nda
     if others := set(np.unique(values).tolist()) - set(target.classes):
         raise DeepcrossError(f"{name} holds {min(others)!r}, which is not a class of y.")
     return np.asarray(values == target.classes[1], np.float32)
+
+
+def counts_target(y: ArrayLike, *, taken_names: Sequence[str]) -> Target:
+    """The target of a `y` that counts each total's clicks."""
+    return Target(Label(_column_name(y, taken_names)), classes=(0, 1))
+
+
+def read_click_counts(y: ArrayLike, *, rows: int, name: str) -> np.ndarray:
+    try:
+        clicks: np.ndarray = column_or_1d(y).astype(float)
+    except (TypeError, ValueError):
+        raise DeepcrossError(f"{name} must count each row's clicks, in one column.") from None
+    if len(clicks) != rows:
+        raise DeepcrossError(f"{name} has {len(clicks):,} counts for {rows:,} rows.")
+    return clicks
 
 
 def _checked(y: ArrayLike, name: str, *, warn: bool = False) -> np.ndarray:

@@ -20,11 +20,48 @@ class ClassCounts:
 
     rows: np.ndarray = field(default_factory=lambda: np.zeros(2, int))
     weights: np.ndarray = field(default_factory=lambda: np.zeros(2))
+    squares: np.ndarray = field(default_factory=lambda: np.zeros(2))  # Of the weights, summed.
+    weighted_rows: np.ndarray = field(default_factory=lambda: np.zeros(2, int))  # Not of weight 0.
+
+    @staticmethod
+    def strata(labels: np.ndarray) -> np.ndarray:
+        """Each row's place in the counts. A random split keeps the share of each."""
+        return labels.astype(int)
 
     def add(self, labels: np.ndarray, weights: np.ndarray | None = None) -> None:
-        classes = labels.astype(int)
+        classes = self.strata(labels)
         self.rows += np.bincount(classes, minlength=2)
         self.weights += np.bincount(classes, weights, minlength=2)
+        self.weighted_rows += np.bincount(
+            classes if weights is None else classes[weights > 0], minlength=2
+        )
+        squares = None if weights is None else np.square(weights, dtype=float)
+        self.squares += np.bincount(classes, squares, minlength=2)
+
+    @property
+    def click_rate(self) -> float:
+        return float(self.weights[1] / self.weights.sum())
+
+    @property
+    def effective_rows(self) -> np.ndarray:
+        """For each class, how many rows of equal weight would tell as much: (Σw)² / Σw²."""
+        return np.asarray(self.weights**2 / np.where(self.squares > 0, self.squares, np.inf))
+
+    @property
+    def constant_loss(self) -> float:
+        """The summed log loss of a constant, where an effective row of the rarer class weighs 1."""
+        if not self.weights.all():
+            return 0.0
+        rare = self.weights.argmin()
+        rows = self.weights / self.weights[rare] * self.effective_rows[rare]
+        return float(-rows @ np.log(rows / rows.sum()))
+
+    @property
+    def design_effect(self) -> float:
+        """By how much uneven weights within the classes multiply the variance of a mean."""
+        return round(
+            float(np.average(self.rows / self.effective_rows.clip(min=1), weights=self.rows)), 6
+        )
 
     @property
     def mean_weight(self) -> float:
@@ -46,6 +83,13 @@ class ClassCounts:
         if not self.weights.all():
             raise DeepcrossError(
                 f"{place}: every row of one class has the weight 0.\nCheck the --weight column."
+            )
+
+    def check_groups(self, held_out: "ClassCounts", column: str) -> None:
+        if not (held_out.rows.all() and (self.rows - held_out.rows).all()):
+            raise DeepcrossError(
+                f'column "{column}" has too few groups to hold some out, with both classes on each '
+                "side.\nGive --group a finer column, or give --valid."
             )
 
     def check_latest(self, latest: "ClassCounts") -> None:

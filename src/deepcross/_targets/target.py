@@ -11,6 +11,10 @@ from deepcross._metrics import Calibration, MetricAccumulator, Metrics
 from deepcross._targets.counts import ClassCounts
 from deepcross._targets.loss import LogLoss
 
+# In nats over all validation rows. Early stopping and calibration find about half of it in noise.
+MIN_LIKELIHOOD_GAIN = 4.0
+FEW_ROWS = 100
+
 logger = logging.getLogger("deepcross")
 
 
@@ -53,10 +57,6 @@ class Target:
         """An empty summary of some labels."""
         return ClassCounts()
 
-    def strata(self, labels: np.ndarray) -> np.ndarray:
-        """Each row's place in `ClassCounts.rows`. A random split keeps the share of each."""
-        return labels.astype(int)
-
     def loss(self, counts: ClassCounts, *, negative_rate: float, unit_weight: float) -> LogLoss:
         return LogLoss(counts, negative_rate=negative_rate, unit_weight=unit_weight)
 
@@ -88,9 +88,31 @@ class Target:
         accumulator.add(rows.labels, self.predict(rows.outputs), rows.weights)
         return accumulator.compute()
 
-    def warn_of_weak_validation(self, labels: np.ndarray, metrics: Metrics) -> None:
+    def warn_of_weak_validation(
+        self, rows: ScoredRows, metrics: Metrics, *, are_later_rows: bool
+    ) -> None:
+        """Warn if the validation rows are too few, or show no gain over a constant."""
         counts = self.counts()
-        counts.add(labels)
+        counts.add(rows.labels, rows.weights)
         counts.warn_if_too_few_to_validate()
-        if metrics.auc is not None and metrics.auc <= 0.5:
-            logger.warning("the model ranks the validation rows no better than chance")
+        entropy = metrics.normalized_entropy or 1
+        if (1 - entropy) * counts.constant_loss >= MIN_LIKELIHOOD_GAIN:
+            return
+        rare = counts.effective_rows.min()
+        if rare < FEW_ROWS and counts.design_effect > 2:
+            cause = "a few heavy weights decide the loss. Check the --weight column"
+        elif rare < FEW_ROWS:
+            cause = (
+                f"{rare:,.0f} rows of the rarer class are too few to show a gain. Give more rows"
+            )
+        elif are_later_rows:
+            cause = (
+                "the columns say little of the label, or what held in the training rows no longer "
+                "does in these. Check that both were logged alike"
+            )
+        else:
+            cause = "the columns say little of the label. Check the label, and the columns' roles"
+        logger.warning(
+            "the model does not clearly beat a constant on its validation rows (normalised entropy "
+            f"{entropy:.4f}), so do not ship it as it is. The likely cause: {cause}."
+        )

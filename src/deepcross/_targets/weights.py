@@ -6,8 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from deepcross._data import Batch
-from deepcross._targets.labelled import LabelledLog
+from deepcross._targets.labelled import LabelledBatch, LabelledLog
 
 RATIO_TOLERANCE = 1.25  # Two ratios within this factor are taken to be the same.
 
@@ -29,7 +28,7 @@ class Weighting:
         """
         if column and negative_rate * RATIO_TOLERANCE < 1:
             counts = source.target.counts()
-            for batch, labels in source.batches([column]):
+            for batch, labels, _ in source.batches([column]):
                 counts.add(labels, batch.weights(column))
             negative, positive = counts.weights / np.maximum(counts.rows, 1)
             if positive / RATIO_TOLERANCE < negative * negative_rate < positive * RATIO_TOLERANCE:
@@ -44,9 +43,11 @@ class Weighting:
     def columns(self) -> list[str]:
         return [self.column] if self.column else []
 
-    def weights(self, batch: Batch, labels: np.ndarray) -> np.ndarray | None:
+    def weights(self, rows: LabelledBatch) -> np.ndarray | None:
         """The weight of each row, or None if every row weighs 1."""
         if self == Weighting():
-            return None
-        weights = np.where(labels, 1.0, self.negative_weight)
-        return weights * batch.weights(self.column) if self.column else weights
+            return rows.counts
+        weights = np.where(rows.labels, 1.0, self.negative_weight)
+        if rows.counts is not None:
+            weights *= rows.counts
+        return weights * rows.batch.weights(self.column) if self.column else weights

@@ -50,6 +50,7 @@ def warm_start(
     def copy(old: Member) -> Member:
         member = Member(layout, settings)
         member.network.load_state_dict(old.network.state_dict())
+        member.weight = old.weight
         member.table = old.table[indices]
         gained = old.adagrad_sum[indices] - INITIAL_ADAGRAD_SUM
         member.adagrad_sum = INITIAL_ADAGRAD_SUM + kept * gained

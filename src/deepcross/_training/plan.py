@@ -108,7 +108,9 @@ class TrainingPlan:
         if self.is_update:
             # An update's few rows would not make up for what the penalty took from all the others.
             return TableRates(self.embedding_learning_rate * UPDATE_TABLE_RATE, l2=0.0)
-        return TableRates(self.embedding_learning_rate, l2=self.settings.embedding_l2)
+        # Uneven weights add noise, as fewer rows would, so the penalty grows with them.
+        l2 = self.settings.embedding_l2 * self.loss.design_effect
+        return TableRates(self.embedding_learning_rate, l2=l2)
 
     def epochs_after(self, steps: int) -> float:
         return steps * self.batch_size / self.rows

@@ -24,7 +24,7 @@ def score_validation_rows(
 ) -> ScoredRows:
     blocks = [
         (mean_outputs(members, block.inputs, threads, dtype), block.labels, block.weights)
-        for block in dataset.validation(threads)
+        for block in dataset.blocks(dataset.valid, threads)
     ]
     outputs, labels, weights = map(np.concatenate, zip(*blocks, strict=True))
     if not np.isfinite(outputs).all():

@@ -31,6 +31,11 @@ class Column:
         return self.role not in _NOT_FEATURES and self.form != COUNT
 
 
+def column_with_role(columns: Sequence[Column], role: Role) -> str:
+    """The name of the first column with that role, or "" if there is none."""
+    return next((column.name for column in columns if column.role is role), "")
+
+
 def find_roles(log: Log, label: Label | None, settings: Settings | None = None) -> list[Column]:
     """Return every column's role, in file order: as the settings say, or guessed from a sample.
 

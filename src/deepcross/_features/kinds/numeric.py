@@ -108,6 +108,10 @@ class NumericFeature(Feature):
         numbers = _signed_log(numbers) if self.logarithmic else numbers.copy()
         _piecewise_linear(numbers, np.array(self.edges, np.float64), out, start)
 
+    @property
+    def trend(self) -> np.ndarray:
+        return np.diff(self.edges)
+
     def is_missing(self, rows: pa.RecordBatch) -> np.ndarray:
         return np.asarray(np.isnan(self._numbers(rows)))
 

@@ -1,0 +1,247 @@
+"""Read the raw logs of a job into spools of keys, which are ready to be split and encoded."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from deepcross._checks.drift import DriftMonitor
+from deepcross._checks.overlap import OverlapCheck
+from deepcross._checks.row_sample import RowSample
+from deepcross._data import Column, column_with_role, names
+from deepcross._dataset import updates
+from deepcross._dataset.holdout import choose_holdout
+from deepcross._dataset.metadata import RunRecord, TrainingMetadata
+from deepcross._dataset.recurrence import NON_RECURRING, non_recurring_columns
+from deepcross._dataset.resampling import Resampler
+from deepcross._dataset.scan import ReadKeys, Scanner
+from deepcross._dataset.spool import Spool
+from deepcross._dataset.twins import Twins
+from deepcross._features.encoder import Encoder
+from deepcross._features.feature import FeatureBuilder
+from deepcross._features.fields import count_ids
+from deepcross._features.rows import labels_of
+from deepcross._settings import Role, Settings
+from deepcross._targets.labelled import LabelledLog
+from deepcross._targets.weights import Weighting
+from deepcross._threads import Threads
+
+logger = logging.getLogger("deepcross")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """Where a run starts. A first training has no encoder and no parent."""
+
+    encoder: Encoder | None = None
+    metadata: TrainingMetadata
+    parent: str | None = None  # See `RunRecord`.
+    file_digests: tuple[str, ...] = ()  # Of this run's files.
+
+
+class LogReader:
+    """`read` leaves its results in `columns`, `encoder` and `metadata`."""
+
+    def __init__(
+        self,
+        *,
+        columns: Sequence[Column],
+        settings: Settings,
+        origin: Origin,
+        scratch: Path,
+        threads: Threads,
+    ) -> None:
+        self.columns = list(columns)
+        self.encoder = origin.encoder or Encoder.create(columns, settings)
+        self.metadata = origin.metadata
+        self._settings = settings
+        self._origin = origin
+        self._scratch = scratch
+        self._threads = threads
+
+        by_name = {column.name: column for column in columns}
+        time_name = names.match([settings.time], by_name).get(settings.time)
+        self.time = by_name[time_name] if time_name else None
+        self.group = column_with_role(columns, Role.group)
+        self._weight_column = column_with_role(columns, Role.weight)
+
+    def read(
+        self, train: LabelledLog, valid: LabelledLog | None
+    ) -> tuple[Resampler, Resampler | None]:
+        """The training rows, and any validation rows. Raises `NothingNew` for a needless update."""
+        rows = self._read_training_log(train, will_hold_out=valid is None)
+        valid_rows = self._read_validation_log(valid) if valid else None
+        if not self._origin.encoder:
+            self._leave_out_non_recurring(rows, valid_rows)
+
+        twins = Twins.count(rows.keys, self.encoder)
+        impression_weight = self._impression_weight(train, rows, twins)
+        if impression_weight is None:
+            rows.merge_copies(twins)
+        run = self._run_record(train, rows)
+        if self._origin.encoder:
+            self._drop_seen_rows(rows, run)
+            rows.counts.check(train.place, will_hold_out=valid is None)
+            run = self._run_record(train, rows)
+            self._warn_of_changes(rows, run, self._origin.encoder)
+
+        are_keys_alike = rows.keys is twins.keys and not (self.time or self.group)
+        seen = twins.sample if are_keys_alike else RowSample.of(self._row_keys(rows.keys))
+        if valid and valid_rows:
+            self._warn_of_overlap(seen, valid_rows.original, valid.log.name)
+        self.metadata = replace(
+            self.metadata,
+            rows=self.metadata.rows + run.rows,
+            file_digests=self.metadata.file_digests + run.file_digests,
+            runs=(*self.metadata.runs, run),
+            seen=self.metadata.seen.merged(seen),
+            version_1_hashes="",
+        )
+        rows.even_out(impression_weight)
+        if rows.keys is not rows.original:
+            self._recount(rows)
+            rows.original.clear()
+        return rows, valid_rows
+
+    def _read_training_log(self, train: LabelledLog, *, will_hold_out: bool) -> Resampler:
+        """Scan the log, and build the vocabularies."""
+        max_values = self._settings.max_values
+        builders = [
+            FeatureBuilder(feature, max_values=max_values, decay=self.metadata.decay())
+            for feature in self.encoder.features
+        ]
+        rows = self._scan(train, [b.update for b in builders], is_training=True)
+        rows.counts.check(train.place, will_hold_out=will_hold_out)
+        self.encoder = replace(self.encoder, features=[b.finish() for b in builders])
+        for column, builder in zip(self.encoder.columns, builders, strict=True):
+            if builder.has_dropped_text:
+                logger.info(
+                    f'column "{column}": kept the {max_values:,} most frequent values '
+                    "(max_values); the rest count as unknown"
+                )
+        return rows
+
+    def _read_validation_log(self, valid: LabelledLog) -> Resampler:
+        readers = [feature.read_keys for feature in self.encoder.features]
+        rows = self._scan(valid, readers, is_training=False)
+        rows.counts.check(valid.place)
+        twins = Twins.count(rows.keys, self.encoder)
+        rows.even_out(self._impression_weight(valid, rows, twins))
+        return rows
+
+    def _impression_weight(
+        self, source: LabelledLog, rows: Resampler, twins: Twins
+    ) -> float | None:
+        """The weight of one click, if the rows are the halves of totals."""
+        if source.impressions:
+            return 1.0
+        return rows.common_weight() if self._weight_column and twins.are_totals() else None
+
+    def _scan(
+        self,
+        source: LabelledLog,
+        readers: Sequence[ReadKeys],
+        *,
+        is_training: bool,
+    ) -> Resampler:
+        name = "keys" if is_training else "valid-keys"
+        keys = Spool(self._scratch / name, self.encoder.layout.block_rows)
+        weighting = Weighting.find(source, self._weight_column, self._settings.negative_rate)
+        scanner = Scanner(
+            source=source,
+            feature_columns=self.encoder.columns,
+            weighting=weighting,
+            time=self.time if is_training else None,
+            group=self.group if is_training else "",
+            threads=self._threads,
+        )
+        counts = scanner.spool_rows(readers, keys)
+        return Resampler(
+            keys,
+            counts,
+            negative_weight=weighting.negative_weight,
+            name=source.log.name,
+            seed=self._settings.seed,
+            threads=self._threads,
+        )
+
+    def _leave_out_non_recurring(self, rows: Resampler, valid_rows: Resampler | None) -> None:
+        """Judge by the validation rows, unless they are a plain random sample."""
+        if valid_rows:
+            later_keys = valid_rows.original.blocks()
+        elif self.time or self.group:
+            holdout = choose_holdout(
+                rows.keys, rows.counts, self._settings, np.random.default_rng(0)
+            )
+            later_keys = (block.take(holdout.choose(block)) for block in rows.keys.blocks())
+        else:
+            return
+        found = non_recurring_columns(self.encoder, later_keys, were_counted=not valid_rows)
+        left_out = set(found) - set(names.match(self._settings.features, found).values())
+        features = [f for f in self.encoder.features if f.column not in left_out]
+        if not left_out or not features:
+            return
+        self.encoder = replace(self.encoder, features=features)
+        for number, column in enumerate(self.columns):
+            if column.name in left_out:
+                self.columns[number] = Column(column.name, Role.ignored, NON_RECURRING)
+                logger.info(f'leaving out column "{column.name}": {NON_RECURRING}')
+
+    def _run_record(self, train: LabelledLog, rows: Resampler) -> RunRecord:
+        return RunRecord(
+            parent=self._origin.parent,
+            source=Path(train.log.name).name,
+            file_digests=self._origin.file_digests,
+            content_digest=updates.content_digest(rows.keys, self.encoder),
+            rows=rows.keys.rows,
+            click_rate=rows.counts.click_rate,
+            time_range=updates.time_range(rows.keys) if self.time else None,
+        )
+
+    def _drop_seen_rows(self, rows: Resampler, run: RunRecord) -> None:
+        unseen = updates.unseen_rows(rows.keys, self.encoder, self.metadata, run)
+        if unseen is None:
+            return
+        rows.replace(unseen)
+        if dropped := run.rows - rows.keys.rows:
+            logger.warning(
+                f"skipping {dropped:,} of the {run.rows:,} rows of {run.source}: the model has "
+                "already been trained on them"
+            )
+        if not rows.keys.rows:
+            raise updates.NothingNew
+
+    def _warn_of_changes(self, rows: Resampler, run: RunRecord, previous: Encoder) -> None:
+        """The shares that these rows have in the previous encoder are the next run's baseline."""
+        if self.metadata.runs:
+            updates.warn_of_changes(run, rows.counts, self.metadata.runs[-1])
+        monitor = DriftMonitor(previous)
+        for block in rows.keys.blocks():
+            monitor.add(previous.encode_keys(block, self._threads))
+        for warning in monitor.warnings(self.metadata.drift_baseline, is_update=True):
+            logger.warning(warning)
+        self.metadata = replace(self.metadata, drift_baseline=monitor.shares())
+
+    def _warn_of_overlap(self, seen: RowSample, valid_keys: Spool, name: str) -> None:
+        check = OverlapCheck(seen)
+        for keys, labels in self._row_keys(valid_keys):
+            check.add(keys, labels)
+        if check.share:
+            logger.warning(
+                f"{name}: about {check.share:.0%} of these validation rows are training rows too, "
+                "so the model will overfit and its figures flatter it. Give other rows, or leave "
+                "out --valid."
+            )
+
+    def _recount(self, rows: Resampler) -> None:
+        """Give the vocabularies the counts of the resampled rows, in place of the original ones."""
+        fields = self.encoder.fields.values()
+        added, removed = (count_ids(fields, keys.blocks()) for keys in (rows.keys, rows.original))
+        self.encoder = self.encoder.map_fields(
+            lambda f: replace(f, vocabulary=f.vocabulary.recounted(added[f] - removed[f]))
+        )
+
+    def _row_keys(self, keys: Spool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        return ((self.encoder.row_keys(block), labels_of(block)) for block in keys.blocks())

@@ -1,0 +1,129 @@
+"""What an update checks in its rows: which the model has seen, and what has moved since."""
+
+import logging
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from deepcross._checks.overlap import OverlapCheck
+from deepcross._dataset.metadata import RunRecord, TrainingMetadata
+from deepcross._dataset.spool import Spool
+from deepcross._errors import DeepcrossError
+from deepcross._features.encoder import Encoder
+from deepcross._features.row_keys import occurrence_numbers, row_keys
+from deepcross._features.rows import TIME, labels_of, weights_of
+from deepcross._targets.counts import ClassCounts
+
+MAX_ODDS_CHANGE = 1.25  # A clearly greater change in the odds of a click gets a warning.
+MAX_ROWS_CHANGE = 2.0
+ALL_SEEN_SHARE = 0.9  # An estimated overlap from which on no row is taken to be new.
+
+logger = logging.getLogger("deepcross")
+
+RowFilter = Callable[[pa.RecordBatch], np.ndarray]
+
+
+class NothingNew(Exception):
+    """The initial model has already learnt from the rows of an update."""
+
+
+def content_digest(keys: Spool, encoder: Encoder) -> str:
+    """A hash of the rows, with their labels, weights and times, that ignores their order."""
+    total = 0
+    for block in keys.blocks():
+        columns = [encoder.row_keys(block), labels_of(block), weights_of(block)]
+        if TIME in block.schema.names:
+            columns.append(block[TIME].to_numpy())
+        total += int(row_keys(map(pa.array, columns), len(block)).sum())
+    return f"{total % 2**64:016x}"
+
+
+def time_range(keys: Spool) -> tuple[float, float]:
+    ends = [(np.min(block[TIME]), np.max(block[TIME])) for block in keys.blocks()]
+    return float(np.min(ends)), float(np.max(ends))
+
+
+def unseen_rows(
+    keys: Spool, encoder: Encoder, metadata: TrainingMetadata, run: RunRecord
+) -> Iterator[pa.RecordBatch] | None:
+    """The rows that the model has not learnt from, or None if that is all of them."""
+    if any(earlier.content_digest == run.content_digest for earlier in metadata.runs):
+        return iter(())
+    check = OverlapCheck(metadata.seen)
+    for block in keys.blocks():
+        check.add(encoder.row_keys(block), labels_of(block))
+    filters = []
+    if check.share and metadata.seen.is_complete:
+        filters.append(_seen_by_hash(encoder, metadata))
+    if (check.share or not check.can_tell) and (by_time := _seen_by_time(metadata, run)):
+        filters.append(by_time)
+    if filters:
+        return (b.filter(~np.all([f(b) for f in filters], axis=0)) for b in keys.blocks())
+    if check.share >= ALL_SEEN_SHARE:
+        return iter(())
+    if check.share:
+        raise DeepcrossError(
+            f"{run.source}: the model has already learnt from about {check.share:.0%} of these "
+            "rows, and has seen too many to tell which.\n"
+            "Give only the new rows, or train anew with --time, so that their times tell."
+        )
+    return None
+
+
+def _seen_by_hash(encoder: Encoder, metadata: TrainingMetadata) -> RowFilter:
+    """A row is seen as many times as the model saw it. Further twins are new."""
+    unmatched = metadata.seen.rows.copy()
+
+    def is_seen(block: pa.RecordBatch) -> np.ndarray:
+        found, places = metadata.seen.find(encoder.row_keys(block))
+        is_match = occurrence_numbers(places) < unmatched[places]
+        np.subtract.at(unmatched, places[is_match], 1)
+        return np.bincount(found[is_match], minlength=len(block)) > 0
+
+    return is_seen
+
+
+def _seen_by_time(metadata: TrainingMetadata, run: RunRecord) -> RowFilter | None:
+    ranges = [earlier.time_range for earlier in metadata.runs if earlier.time_range]
+    # Rows that all have one time, such as a date, may well be another part of that day.
+    if not run.time_range or run.time_range[0] == run.time_range[1]:
+        return None
+    start, end = run.time_range
+    shared = [(first, last) for first, last in ranges if first <= end and last >= start]
+    if not shared:
+        return None
+
+    def is_seen(block: pa.RecordBatch) -> np.ndarray:
+        times = block[TIME].to_numpy()
+        return np.asarray(np.any([(times >= a) & (times <= b) for a, b in shared], axis=0))
+
+    return is_seen
+
+
+def warn_of_changes(run: RunRecord, counts: ClassCounts, previous: RunRecord) -> None:
+    """Compare the click rate and the number of rows with those of the last run."""
+    remedy = "Check how they were logged before you ship this model."
+    rates = np.array([previous.click_rate, run.click_rate])
+    log_odds_ratio = float(np.diff(np.log(rates / (1 - rates)))[0])
+    variance = (1 / counts.effective_rows).sum() + 1 / (previous.rows * rates[0] * (1 - rates[0]))
+    if abs(log_odds_ratio) > max(math.log(MAX_ODDS_CHANGE), 3 * math.sqrt(variance)):
+        logger.warning(
+            f"the click rate is {100 * rates[1]:.3g}% in these rows, against "
+            f"{100 * rates[0]:.3g}% in the last run. {remedy}"
+        )
+    has_times = bool(run.time_range and previous.time_range)
+    before, now = (r.rows / (_days(r) if has_times else 1) for r in (previous, run))
+    if max(before / now, now / before) > MAX_ROWS_CHANGE:
+        unit = "rows a day" if has_times else "rows"
+        logger.warning(
+            f"there are {now:,.0f} {unit}, against {before:,.0f} in the last run. {remedy}"
+        )
+
+
+def _days(run: RunRecord) -> int:
+    """The days that a run's rows cover. A bare date covers its whole day."""
+    first, last = run.time_range or (0, 0)
+    are_dates = first == math.floor(first) and last == math.floor(last)
+    return max(1, round(last - first) + are_dates)

@@ -1,0 +1,60 @@
+"""A hash of a whole row, by which equal rows find each other in any file, format or order.
+
+Stored models hold such hashes, so their values must never change.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from deepcross._features.keys import MIXER, number_keys, scrambled
+from deepcross._jit import kernel
+
+
+def row_keys(columns: Iterable[pa.Array], rows: int) -> np.ndarray:
+    """One uniformly spread key for each row. A column holds keys or numbers, or lists of them.
+
+    >>> keys = row_keys([pa.array([[1, 2], [2, 1], [1, 2]]), pa.array([0.5, 0.5, 1.5])], 3)
+    >>> bool(keys[0] == keys[1] != keys[2])
+    True
+    """
+    keys = np.zeros(rows, np.int64)
+    for column in columns:
+        _mix_in(keys, np.require(_cell_keys(column), np.int64, ["C", "W"]))
+    return keys
+
+
+def occurrence_numbers(keys: np.ndarray) -> np.ndarray:
+    """For each key, how many times it has occurred before.
+
+    >>> occurrence_numbers(np.array([7, 3, 7, 7])).tolist()
+    [0, 0, 1, 2]
+    """
+    order = np.argsort(keys, kind="stable")
+    ordered = keys[order]
+    numbers = np.empty(len(keys), np.int64)
+    numbers[order] = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
+    return numbers
+
+
+def _cell_keys(column: pa.Array) -> np.ndarray:
+    if pa.types.is_fixed_size_list(column.type):  # A vector, whose order counts.
+        bits = (column.flatten().to_numpy() + np.float32(0)).view(np.int32)
+        factors = scrambled(np.arange(column.type.list_size))
+        return np.asarray(np.einsum("ij,j->i", bits.reshape(len(column), -1), factors))
+    if pa.types.is_list(column.type):
+        sums = np.append(0, np.cumsum(scrambled(column.flatten().to_numpy())))
+        offsets = column.offsets.to_numpy()
+        return np.diff(sums[offsets - offsets[0]])
+    values = column.to_numpy()
+    return np.asarray(number_keys(values.astype(float)) if values.dtype.kind == "f" else values)
+
+
+@kernel
+def _mix_in(keys: np.ndarray, values: np.ndarray) -> None:
+    for i in range(len(keys)):
+        key = keys[i] + values[i] + 1
+        for _ in range(2):
+            key = (key ^ key >> 32 & 0xFFFFFFFF) * MIXER
+        keys[i] = key

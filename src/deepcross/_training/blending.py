@@ -1,0 +1,100 @@
+"""Where clicks are few, join the trained networks with a linear member."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from deepcross._dataset.dataset import Dataset
+from deepcross._dataset.spool import Spool
+from deepcross._model.member import Member
+from deepcross._settings import Settings
+from deepcross._targets.target import ScoredRows, Target
+from deepcross._threads import Threads
+from deepcross._training.initialization import new_member
+from deepcross._training.linear import fit_linear, write_into
+from deepcross._training.validation import score_validation_rows
+
+MAX_ROWS, MAX_DENSE_VALUES = 500_000, 2**25  # The regression holds all its rows in memory.
+# In nats, against the networks. They were stopped and calibrated on the validation rows, which
+# flatters them.
+HANDICAP = 4.0
+MAX_SHARE = 0.95
+MIN_SHARE = 0.1  # With less, the linear member is not worth its time.
+
+logger = logging.getLogger("deepcross")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Blend:
+    linear: Member
+    linear_weight: float  # In the ensemble's logit.
+    networks_weight: float  # Of all of them together. It includes their calibration's slope.
+    scored: ScoredRows  # The validation rows, as the blend scores them.
+
+    @classmethod
+    def choose(
+        cls,
+        dataset: Dataset,
+        settings: Settings,
+        networks: ScoredRows,
+        calibrated: Target,
+        threads: Threads,
+    ) -> Self | None:
+        """The blend that the validation rows advise, or None if the networks should stand alone."""
+        if not _may_help(dataset, settings):
+            return None
+        linear = linear_member(dataset, dataset.shards, settings, threads)
+        linear_outputs = score_validation_rows([linear], dataset, threads).outputs
+        logits = networks._replace(outputs=calibrated.logits(networks.outputs))
+        share = _linear_share(dataset, logits, linear_outputs)
+        if share < MIN_SHARE:
+            return None
+        logger.info(f"with so few clicks, a linear member gets {share:.0%} of the weight")
+        networks_weight = (1 - share) * calibrated.calibration.slope
+        outputs = share * linear_outputs + networks_weight * networks.outputs
+        return cls(
+            linear=linear,
+            linear_weight=share,
+            networks_weight=networks_weight,
+            scored=networks._replace(outputs=outputs),
+        )
+
+    def members(self, networks: Sequence[Member], linear: Member) -> list[Member]:
+        """Give the members their weights, and return them all."""
+        count = len(networks) + 1
+        for network in networks:
+            network.weight = self.networks_weight * count / len(networks)
+        linear.weight = self.linear_weight * count
+        return [*networks, linear]
+
+
+def linear_member(
+    dataset: Dataset, spools: Sequence[Spool], settings: Settings, threads: Threads
+) -> Member:
+    layout = dataset.encoder.layout
+    blocks = (block for spool in spools for block in dataset.blocks(spool, threads))
+    member = new_member(layout, settings, output_bias=0)
+    write_into(member, fit_linear(dataset.encoder, blocks, dataset.loss))
+    return member
+
+
+def _may_help(dataset: Dataset, settings: Settings) -> bool:
+    rows = dataset.rows + dataset.valid.rows
+    fits = rows <= MAX_ROWS and rows * dataset.encoder.layout.dense_width <= MAX_DENSE_VALUES
+    head_sees_input = settings.structure in ("parallel", "cross-only")
+    return dataset.has_thin_evidence and settings.members == "auto" and fits and head_sees_input
+
+
+def _linear_share(dataset: Dataset, networks: ScoredRows, linear_outputs: np.ndarray) -> float:
+    """The linear member's share of the logit that has the least loss, with the handicap."""
+    loss, labels = dataset.loss, networks.labels
+    weights = loss.row_weights(labels, networks.weights) / loss.design_effect
+    shares = np.linspace(0, MAX_SHARE, 20)
+    costs = HANDICAP * (1 - shares)
+    for number, share in enumerate(shares):
+        outputs = share * linear_outputs + (1 - share) * networks.outputs
+        costs[number] += weights @ loss.losses(outputs, labels)
+    return float(shares[costs.argmin()])
