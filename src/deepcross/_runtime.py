@@ -1,7 +1,7 @@
 """An exported ONNX file, loaded for scoring. It needs ONNX Runtime, and never torch."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import msgspec
@@ -9,11 +9,14 @@ import numpy as np
 import onnxruntime
 
 from deepcross._errors import DeepcrossError
+from deepcross._threads import cores
 
 METADATA_KEY, METADATA_VERSION = "deepcross", 2
 KNOWN, MISSING, UNKNOWN = 0, 1, 2  # The values of the second output.
 SEAL_BYTES = 64  # The file ends with the SHA-256, in hex, of all that comes before.
-CHUNK_ROWS = 1024  # The graph pads lists to the longest, so many rows at once could fill memory.
+# One run of the graph takes at most so many rows, and so many items of a list column with padding.
+CHUNK_ROWS, CHUNK_ITEMS = 1024, 1 << 16
+CHEAP_PADDING = 4096  # So many items of padding cost less than further runs would.
 _DTYPES = {"tensor(string)": object, "tensor(double)": np.float64, "tensor(float)": np.float32}
 
 
@@ -40,6 +43,11 @@ class Input(InputEntry):
     dtype: type
     row_shape: tuple[int, ...]
 
+    @property
+    def separator(self) -> str:
+        """What joins the items, if the column holds lists."""
+        return self.form or "|"
+
     def missing(self, rows: int) -> np.ndarray:
         """A tensor of so many missing values."""
         return np.full((rows, *self.row_shape), "" if self.dtype is object else np.nan, self.dtype)
@@ -52,17 +60,18 @@ class _Version(msgspec.Struct):
 class Scorer:
     """`version` identifies the model: it is the start of the file's SHA-256."""
 
-    def __init__(self, path: Path, threads: int = 0) -> None:
+    def __init__(self, path: Path, threads: int | None = None) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
+        options.intra_op_num_threads = threads or cores()
         options.log_severity_level = 4  # Only fatal errors. Others are raised.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
-            self.version = _digest_if_sealed(path)[:12]
-            self.session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+            file = _beside_its_data(path)
+            self.version = _digest_if_sealed(file)[:12]
+            self.session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
             metadata = _read_metadata(self.session, path)
             if metadata.data:
-                _check_data(path.with_name(metadata.data))
+                _check_data(file.with_name(metadata.data))
             self.inputs = _describe_inputs(self.session, metadata)
             self.outputs = [output.name for output in self.session.get_outputs()]
             # The first run is slow, and shows whether the graph runs at all.
@@ -77,14 +86,45 @@ class Scorer:
 
     def score(self, feed: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities, `(n,)`, and each value's state, `(n, inputs)`."""
-        chunks = [
-            self.session.run(None, {name: x[at : at + CHUNK_ROWS] for name, x in feed.items()})
-            for at in range(0, len(feed[self.inputs[0].name]), CHUNK_ROWS)
-        ]
-        if not chunks:
-            return np.empty(0), np.empty((0, len(self.inputs)), np.int32)
-        probabilities, states = map(np.concatenate, zip(*chunks, strict=True))
+        count = len(feed[self.inputs[0].name])
+        probabilities, states = np.empty(count), np.empty((count, len(self.inputs)), np.int32)
+        for rows in self._chunks(feed, count):
+            chunk = {name: tensor[rows] for name, tensor in feed.items()}
+            probabilities[rows], states[rows] = self.session.run(None, chunk)
         return probabilities, states
+
+    def _chunks(self, feed: Mapping[str, np.ndarray], count: int) -> Iterator[slice | np.ndarray]:
+        """Split the rows into runs of the graph, so that the cost follows the number of items.
+
+        The graph pads each list to the longest in its run. Where that would be most of the work,
+        a row runs only with others whose longest list is within a factor of two of its own.
+        """
+        lengths = [
+            [text.count(entry.separator) + 1 for text in feed[entry.name]]
+            for entry in self.inputs
+            if entry.role == "multi" and count
+        ]
+        longest = [max(column) for column in lengths]
+        if count * sum(longest) <= 2 * sum(map(sum, lengths)) + CHEAP_PADDING:
+            yield from _slices(count, longest=max(longest, default=1))
+            return
+        row_longest = np.max(lengths, axis=0)
+        size_classes = np.ceil(np.log2(row_longest))
+        for size_class in np.unique(size_classes):
+            rows = np.flatnonzero(size_classes == size_class)
+            yield from (rows[part] for part in _slices(len(rows), row_longest[rows].max()))
+
+
+def _slices(count: int, longest: int) -> Iterator[slice]:
+    """Cut `count` rows, whose lists have up to `longest` items, into chunks within the limits."""
+    step = max(1, min(CHUNK_ROWS, CHUNK_ITEMS // longest))
+    return (slice(start, start + step) for start in range(0, count, step))
+
+
+def _beside_its_data(path: Path) -> Path:
+    """Follow a link if data files lie beside its target. ONNX Runtime looks beside the link."""
+    target = path.resolve()
+    return target if any(target.parent.glob("*.data")) else path
 
 
 def _read_metadata(session: onnxruntime.InferenceSession, path: Path) -> Metadata:
