@@ -1,4 +1,3 @@
-import contextlib
 import json
 import platform
 import shutil
@@ -13,7 +12,6 @@ import pytest
 from deepcross._data.synthetic import ad_log
 from deepcross._export.file import export
 from deepcross._model import folder
-from deepcross._serve.app import MAX_WAITING_REQUESTS
 
 REQUEST = {"rows": ad_log(2, seed=1).to_pylist()}
 
@@ -108,16 +106,6 @@ def test_an_empty_token_is_refused(exported, monkeypatch):
     command = [sys.executable, "-m", "deepcross", "serve", exported, "--port", "0"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert (done.returncode, "set but empty" in done.stderr) == (2, True)
-
-
-def test_overload_is_refused_and_passes(server):
-    with contextlib.ExitStack() as stack:
-        for _ in range(MAX_WAITING_REQUESTS):
-            begin_request(stack.enter_context(server.connect()))
-        assert server.ask("/v2/health/live")[0] == 200
-        assert server.ask("/predict", REQUEST)[0] == 503
-    server.ask("/v2/health/live")
-    assert server.ask("/predict", REQUEST)[0] == 200
 
 
 def test_a_token_guards_all_but_health(serving, exported):

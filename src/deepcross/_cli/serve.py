@@ -17,9 +17,23 @@ def serve(
         Option("--name", metavar="NAME", help="The name in /v2/models/NAME. Default: the file's."),
     ] = None,
     workers: Annotated[int, Option(min=1, max=256, metavar="K", help="Processes to run.")] = 1,
+    allow_schema_change: Annotated[
+        bool,
+        Option(
+            "--allow-schema-change",
+            help="Load a new model even if it has a new column, or one of another type.",
+        ),
+    ] = False,
 ) -> None:
     """Serve a model over HTTP. With DEEPCROSS_TOKEN set, requests need that bearer token."""
     with needing_extra("serve"):
         from deepcross._serve import server
 
-    server.run(model, host, port, name or model.resolve().name.removesuffix(".onnx"), workers)
+    server.run(
+        model,
+        host=host,
+        port=port,
+        name=name or model.resolve().name.removesuffix(".onnx"),
+        workers=workers,
+        allow_schema_change=allow_schema_change,
+    )

@@ -1,13 +1,12 @@
-"""The routes of one worker, with authentication, load shedding and model reloading."""
+"""The routes of one worker, with authentication and load shedding."""
 
 import asyncio
 import hmac
 import json
-import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
@@ -21,25 +20,22 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from deepcross._errors import DeepcrossError
 from deepcross._runtime import Scorer
-from deepcross._serve import body, json_routes, memory, protocol
-from deepcross._serve.body import RequestError
+from deepcross._serve import body, json_routes, protocol
+from deepcross._serve.body import BODY_TIMEOUT_SECONDS, RequestError
+from deepcross._serve.live_model import LiveModel
 from deepcross._serve.metrics import ServerMetrics
-from deepcross._serve.watch import FileWatcher, run_periodically
+from deepcross._serve.watch import run_periodically
 
 # Past either limit, a worker answers 503.
 MAX_WAITING_REQUESTS = 256
 MAX_WAITING_BYTES = 64 << 20
-BODY_TIMEOUT_SECONDS = 30
-# How long to keep trimming the heap after a reload. By then no request holds the old model.
-TRIM_SECONDS = 2 * BODY_TIMEOUT_SECONDS
+# A body of up to this size passes the second limit, so that stalled uploads cannot shut it out.
+SMALL_BODY_BYTES = 64 << 10
 
 Handler = Callable[[Request], Awaitable[Response]]
 # Answers a request from its decompressed body. It blocks, so it runs off the event loop.
 BlockingHandler = Callable[[Request, bytes, Scorer], Response]
-
-logger = logging.getLogger("deepcross")
 
 
 @dataclass(frozen=True)
@@ -50,6 +46,7 @@ class Options:
     name: str  # The model's name in routes.
     token: str  # Empty for no authentication.
     threads: int
+    allow_schema_change: bool  # Whether to load a model that would refuse today's requests.
     shared_folder: Path  # Where every worker writes its metrics.
 
 
@@ -61,11 +58,13 @@ class Service:
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._watcher = FileWatcher(options.path)
-        memory.pin_mmap_threshold()
-        self._scorer = Scorer(options.path, options.threads)
-        self._loaded_at = time.monotonic()
         self._metrics = ServerMetrics(options.shared_folder)
+        self._model = LiveModel(
+            options.path,
+            self._metrics,
+            threads=options.threads,
+            allow_schema_change=options.allow_schema_change,
+        )
         self._pool = ThreadPoolExecutor(max_workers=1)
         self._waiting_requests = self._waiting_bytes = 0
 
@@ -102,21 +101,8 @@ class Service:
         )
 
     def _housekeeping(self) -> None:
-        """Write out the metrics, reload the model if its file changed, and free the old one."""
-        with suppress(OSError):  # A full disk must not stop models from being picked up.
-            self._metrics.flush()
-        if self._watcher.has_changed():
-            try:
-                self._scorer = Scorer(self._options.path, self._options.threads)
-            except DeepcrossError as error:
-                self._metrics.increment("model_loads", "refused")
-                logger.warning(f"still serving version {self._scorer.version}: {error}")
-            else:
-                self._metrics.increment("model_loads", "loaded")
-                logger.info(f"now serving version {self._scorer.version}")
-            self._loaded_at = time.monotonic()
-        if time.monotonic() < self._loaded_at + TRIM_SECONDS:
-            memory.trim_heap()
+        self._metrics.flush()
+        self._model.refresh()
 
     def _route(self, method: str, path: str, handle: Handler, *, is_public: bool = False) -> Route:
         """Make a route that checks access, turns a `RequestError` into a reply, and is counted."""
@@ -142,7 +128,7 @@ class Service:
         is_authorized = scheme.lower() == "bearer" and token_matches
         if self._options.token and not is_public and not is_authorized:
             raise RequestError("send the token as: Authorization: Bearer TOKEN", 401)
-        for key, served in (("name", self._options.name), ("version", self._scorer.version)):
+        for key, served in (("name", self._options.name), ("version", self._model.scorer.version)):
             if request.path_params.get(key, served) != served:
                 raise RequestError(f'the model\'s {key} is "{served}".', 404)
 
@@ -152,7 +138,7 @@ class Service:
         """Make a GET route that answers with the JSON of `reply(scorer)`."""
 
         async def handle(_: Request) -> Response:
-            return _json(reply(self._scorer))
+            return _json(reply(self._model.scorer))
 
         return self._route("GET", path, handle, is_public=is_public)
 
@@ -164,7 +150,7 @@ class Service:
             return work(request, body.decompress(data, encoding), scorer)
 
         async def handle(request: Request) -> Response:
-            scorer = self._scorer
+            scorer = self._model.scorer
             async with self._queued_body(request) as data:
                 run = asyncio.get_running_loop().run_in_executor
                 return await run(self._pool, decompress_and_work, request, data, scorer)
@@ -175,30 +161,33 @@ class Service:
     async def _queued_body(self, request: Request) -> AsyncIterator[bytes]:
         """Yield the request's body, and count the request as waiting until the block ends.
 
-        Refuse it if the body is too large or too slow, or if the worker is overloaded.
+        Refuse it if the body is too large or too slow, or if the worker is overloaded. Until its
+        body is whole, a request counts only by its bytes, so a stalled one takes no other's place.
         """
         body.check_size(int(request.headers.get("content-length", 0)))
         data = bytearray()
-        self._waiting_requests += 1
         try:
-            self._check_load()
             async with asyncio.timeout(BODY_TIMEOUT_SECONDS):
                 async for chunk in request.stream():
                     data += chunk
                     self._waiting_bytes += len(chunk)
                     body.check_size(len(data))
-                    self._check_load()
-            yield bytes(data)
+                    self._check_load(len(data))
+            self._waiting_requests += 1
+            try:
+                yield bytes(data)
+            finally:
+                self._waiting_requests -= 1
         except (TimeoutError, ClientDisconnect):
             raise RequestError(
                 f"the body did not arrive within {BODY_TIMEOUT_SECONDS} seconds.", 408
             ) from None
         finally:
-            self._waiting_requests -= 1
             self._waiting_bytes -= len(data)
 
-    def _check_load(self) -> None:
-        if self._waiting_requests > MAX_WAITING_REQUESTS or self._waiting_bytes > MAX_WAITING_BYTES:
+    def _check_load(self, body_size: int) -> None:
+        lacks_memory = self._waiting_bytes > MAX_WAITING_BYTES and body_size > SMALL_BODY_BYTES
+        if lacks_memory or self._waiting_requests >= MAX_WAITING_REQUESTS:
             raise RequestError("the server is overloaded. Try again shortly.", 503)
 
     def _score(

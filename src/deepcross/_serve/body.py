@@ -6,6 +6,7 @@ from typing import Any
 
 MAX_BODY_BYTES = 8 << 20
 MAX_ROWS = 10_000
+BODY_TIMEOUT_SECONDS = 30
 
 # Numbers are parsed as strings, as the JSON Lines reader does, so that a float cannot round an id.
 _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=float).decode
@@ -29,6 +30,19 @@ def check_size(size: int) -> None:
 def check_rows(rows: int) -> None:
     if rows > MAX_ROWS:
         raise RequestError(f"the request has {rows:,} rows, and the limit is {MAX_ROWS:,}.", 413)
+
+
+def absent(noun: str, names: list[str]) -> str:
+    """Say that a request lacks all of these columns or inputs.
+
+    >>> absent("column", ["ad", "site", "price"])
+    'column "ad" is absent, and so are "site", "price".'
+    """
+    first, *others = (f'"{name}"' for name in names)
+    if not others:
+        return f"{noun} {first} is absent."
+    verb = "is" if len(others) == 1 else "are"
+    return f"{noun} {first} is absent, and so {verb} {', '.join(others)}."
 
 
 def decompress(body: bytes, encoding: str) -> bytes:

@@ -9,6 +9,7 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -68,8 +69,11 @@ class ServerMetrics:
             self._counts.update(changes)
 
     def flush(self) -> None:
-        """Write this worker's counts to its file, atomically, for the other workers to read."""
-        with self._lock:
+        """Write this worker's counts to its file, atomically, for the other workers to read.
+
+        On a full disk the file keeps its older counts, and the worker carries on.
+        """
+        with self._lock, suppress(OSError):
             temporary = self._path.with_suffix(".draft")
             temporary.write_text(json.dumps(list(self._counts.items())))
             temporary.replace(self._path)
@@ -83,8 +87,9 @@ class ServerMetrics:
 
     def collect(self) -> Iterator[Metric]:
         """Yield the totals of all workers. This is the method that a Prometheus registry calls."""
-        totals: Counter[tuple[str, ...]] = Counter()
-        for path in self._path.parent.glob("metrics-*.json"):
+        with self._lock:
+            totals = self._counts.copy()
+        for path in set(self._path.parent.glob("metrics-*.json")) - {self._path}:
             totals.update({tuple(key): count for key, count in json.loads(path.read_text())})
         for name, (help_text, labels) in _COUNTERS.items():
             counter = CounterMetricFamily(f"deepcross_{name}", help_text, labels=labels)

@@ -20,8 +20,9 @@ from uvicorn.supervisors import Multiprocess
 from deepcross._errors import DeepcrossError
 from deepcross._files import scratch_folder
 from deepcross._runtime import Scorer
+from deepcross._serve import connections
 from deepcross._serve.app import Options, Service
-from deepcross._serve.watch import FileWatcher, run_periodically
+from deepcross._serve.watch import ModelWatcher, run_periodically
 from deepcross._threads import cores
 
 TOKEN_VARIABLE = "DEEPCROSS_TOKEN"
@@ -29,7 +30,9 @@ TOKEN_VARIABLE = "DEEPCROSS_TOKEN"
 logger = logging.getLogger("deepcross")
 
 
-def run(model: Path, host: str, port: int, name: str, workers: int) -> None:
+def run(
+    model: Path, *, host: str, port: int, name: str, workers: int, allow_schema_change: bool
+) -> None:
     """Serve until SIGTERM or Ctrl-C, and then let running requests finish."""
     if not model.exists():
         raise DeepcrossError(f"{model} does not exist.\nGive an .onnx file or a model folder.")
@@ -41,8 +44,14 @@ def run(model: Path, host: str, port: int, name: str, workers: int) -> None:
             f"{TOKEN_VARIABLE} is set but empty.\nGive it a token, or unset it to serve everyone."
         )
     with scratch_folder("") as scratch, _exported(model, scratch) as path:
-        threads = max(1, cores() // workers)
-        options = Options(path=path, name=name, token=token, threads=threads, shared_folder=scratch)
+        options = Options(
+            path=path,
+            name=name,
+            token=token,
+            threads=max(1, cores() // workers),
+            allow_schema_change=allow_schema_change,
+            shared_folder=scratch,
+        )
         app: Starlette | Callable[[], Starlette]
         if workers == 1:
             app = Service(options).app()
@@ -54,6 +63,8 @@ def run(model: Path, host: str, port: int, name: str, workers: int) -> None:
             factory=workers > 1,
             workers=workers,
             log_level="warning",
+            http=connections.Connection,
+            loop=f"{connections.__name__}:new_loop",
             ws="none",
             timeout_graceful_shutdown=60,
             timeout_worker_healthcheck=600,  # Loading a large model keeps a worker from answering.
@@ -102,13 +113,14 @@ def _exported(model: Path, scratch: Path) -> Iterator[Path]:
         yield model
         return
     path = scratch / "model.onnx"
-    watcher = FileWatcher(model / "manifest.json")
+    watcher = ModelWatcher(model / "manifest.json", parts="*")
 
     def export_if_changed() -> None:
         try:
             if watcher.has_changed():
-                _export(model, path)
-        except DeepcrossError as error:
+                with watcher.loading():
+                    _export(model, path)
+        except (DeepcrossError, OSError) as error:
             logger.warning(f"still serving the old model: {error}")
 
     _export(model, path)

@@ -1,5 +1,6 @@
-"""Poll a file that may be replaced at any time."""
+"""Poll a model that may be replaced at any time."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,25 +9,58 @@ from pathlib import Path
 POLL_SECONDS = 0.5
 
 
-class FileWatcher:
-    """Detects changes to a file. Create it before reading the file, or a change may be missed."""
+Signature = tuple[int, ...]
 
-    def __init__(self, path: Path) -> None:
+
+class ModelWatcher:
+    """Detects a new model. Create it before reading the model, or a change may be missed.
+
+    A model is a main file, and parts beside it whose names match the pattern `parts`. A copy may
+    bring the main file first, so after a failed load a change to the parts counts too.
+    """
+
+    def __init__(self, path: Path, parts: str) -> None:
         self._path = path
-        self._last_signature = self._signature()
+        self._pattern = parts
+        self._main = _signature(path)
+        self._has_failed = False
+        self._parts_at_load: dict[Path, Signature] = {}
+        self._parts_at_last_check: dict[Path, Signature] = {}
 
     def has_changed(self) -> bool:
-        """Whether the file has changed, appeared or vanished since the last check."""
-        previous = self._last_signature
-        self._last_signature = self._signature()
-        return previous != self._last_signature
+        """Whether there is something new to load since the last check."""
+        previous_main, self._main = self._main, _signature(self._path)
+        if self._main != previous_main:
+            return True
+        if not self._has_failed:
+            return False
+        previous, parts = self._parts_at_last_check, self._parts()
+        self._parts_at_last_check = parts
+        # Parts that are still growing are not worth a try.
+        return parts == previous and parts != self._parts_at_load
 
-    def _signature(self) -> tuple[int, ...]:
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """Wrap an attempt to load the model, so that the watcher knows whether it failed."""
+        self._parts_at_load = self._parts_at_last_check = self._parts()
+        self._has_failed = True
+        yield
+        self._has_failed = False
+
+    def _parts(self) -> dict[Path, Signature]:
         try:
-            status = self._path.stat()
+            folders = {self._path.parent, Path(os.path.realpath(self._path)).parent}
+            return {p: _signature(p) for folder in folders for p in folder.glob(self._pattern)}
         except OSError:
-            return ()
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+            return {}
+
+
+def _signature(path: Path) -> Signature:
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 @contextmanager
