@@ -127,7 +127,6 @@ INFER = "/v2/models/ads/infer"
         ("/predict", b"{", 400, "not UTF-8 JSON"),
         ("/predict", [], 400, "JSON object"),
         ("/predict", {"rows": [1]}, 400, '"rows" must be a list of objects'),
-        ("/predict", {"rows": [{"user_id": 1}]}, 400, '"country" is absent'),
         ("/predict", two_rows(price="cheap"), 400, '"price", row 1: "cheap" is not a number'),
         ("/predict", two_rows(site=["a"]), 400, '"site", row 1: expected a single value'),
         ("/predict", two_rows(interests=[["a"]]), 400, '"interests", row 1'),
@@ -138,7 +137,12 @@ INFER = "/v2/models/ads/infer"
         ("/rank", {"candidates": [{"adid": 1}], "context": ROWS[0]}, 400, 'such as "adid"'),
         ("/rank", {"candidates": ROWS, "top": -1}, 400, '"top"'),
         ("/rank", {"candidates": ROWS, "context": []}, 400, '"context"'),
-        ("/rank", {"candidates": [{}] * 999, "context": {"user_id": "a" * 9000}}, 413, "user_id"),
+        (
+            "/rank",
+            {"candidates": [{}] * 9000, "context": ROWS[0] | {"interests": "pets|" * 999}},
+            413,
+            "Send at most 1,679 candidates",
+        ),
         (INFER, tensor(shape=[2]), 400, '"site": its data does not hold'),
         (INFER, tensor(shape=[1, 2]), 400, '"site" must have the shape'),
         (INFER, tensor(datatype="TEXT"), 400, "unknown datatype"),
@@ -154,6 +158,71 @@ def test_a_bad_request_is_refused_with_its_cause(server, path, body, status, wor
     found, reply = server.ask(path, body)
     assert found == status
     assert words in reply["error"]
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/predict", {"rows": [{"site": "a"}]}),
+        ("/rank", {"candidates": [{}], "context": {"site": "a"}}),
+        (INFER, tensor()),
+    ],
+)
+def test_every_absent_column_is_named(server, model, path, body):
+    status, reply = server.ask(path, body)
+    named = set(re.findall(r'"(\w+)"', reply["error"]))
+    assert (status, named) == (400, set(model.encoder.columns) - {"site"})
+
+
+def test_the_refusal_of_an_absent_column_names_its_misspelling(server):
+    row = {key.replace("country", "contry"): value for key, value in ROWS[0].items()}
+    assert server.ask("/predict", {"rows": [row]})[1]["error"] == (
+        'column "country" is absent. Send null for a missing value. '
+        'In row 0: the key "contry" is ignored. Did you mean "country"?'
+    )
+
+
+def test_likely_mistakes_are_warned_of_and_nothing_else_is(server):
+    candidates = [{"ad_id": 5109, "title": "a"}, {"adId": 5148}, {"ad_id": 1, "site": "mail"}]
+    context = {key.replace("site", "stie"): value for key, value in ROWS[0].items()}
+    status, reply = server.ask("/rank", {"context": context, "candidates": candidates, "top_k": 1})
+    assert (status, len(reply["ranking"])) == (200, 3)
+    assert reply["warnings"] == [
+        'the key "top_k" is ignored. Did you mean "top"?',
+        'row 1: the key "adId" is ignored. Did you mean "ad_id"?',
+        'the context: the key "stie" is ignored. Did you mean "site"?',
+    ]
+    assert '"context"' in server.ask("/predict", {"rows": ROWS, "context": {}})[1]["warnings"][0]
+    _, reply = server.ask("/predict", two_rows(click=1, sites=3))
+    assert list(reply) == ["probabilities", "model_version"]
+
+
+def test_the_protocol_warns_of_an_unknown_key(server):
+    inputs = [
+        {"name": name, "datatype": "BYTES", "shape": [1], "data": [value]}
+        for name, value in ROWS[0].items()
+    ]
+    assert "warnings" not in server.ask(INFER, {"inputs": inputs, "model_name": "ads"})[1]
+    assert '"outputs"?' in server.ask(INFER, {"inputs": inputs, "output": []})[1]["warnings"][0]
+
+
+@pytest.mark.parametrize(("datatype", "dtype"), [("FP32", np.float32), ("FP16", np.float16)])
+def test_narrow_floats_score_the_same_as_json_and_as_binary(server, model, score, datatype, dtype):
+    # At the start of a bin, the least rounding downwards changes a number's id.
+    prices = np.resize(model.encoder.fields["price"].vocabulary.bin_starts, len(NEW)).astype(dtype)
+    meant = prices.astype(str).astype(float)
+    expected = score(model, NEW.drop_columns("price").append_column("price", [meant]))
+    tensors = {name: (kind, x) for name, kind, x in arrays()} | {"price": (datatype, prices)}
+    with triton.InferenceServerClient(f"127.0.0.1:{server.port}") as client:
+
+        def scores(binary):
+            inputs = [
+                triton.InferInput(name, [len(x)], kind).set_data_from_numpy(x, binary)
+                for name, (kind, x) in tensors.items()
+            ]
+            return client.infer("ads", inputs).as_numpy("probability").tolist()
+
+        assert scores(binary=False) == scores(binary=True) == pytest.approx(expected, abs=1e-5)
 
 
 def test_size_is_limited_before_and_after_decompression(server):

@@ -5,16 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from deepcross._runtime import Scorer
+from deepcross._runtime import Input, Scorer
+from deepcross._serve import spelling
 from deepcross._serve.body import (
-    MAX_BODY_BYTES,
     MAX_ROWS,
     RequestError,
+    absent,
     check_rows,
     object_list,
     whole_number,
 )
 from deepcross._serve.columns import json_types, to_input
+from deepcross._serve.context import shared_value
 
 Json = dict[str, Any]
 # `Scorer.score`, wrapped so that it also updates the server's metrics.
@@ -24,8 +26,10 @@ Score = Callable[[Mapping[str, np.ndarray]], tuple[np.ndarray, np.ndarray]]
 def predict(request: Json, scorer: Scorer, score: Score) -> Json:
     """Answer /predict with each row's click probability."""
     rows = object_list(request.get("rows"), "rows")
+    warnings = spelling.unknown_keys(request, ["rows"]) + _check_rows(scorer, rows, context={})
     probabilities, _ = score(_feed(scorer, rows, context={}))
-    return {"probabilities": probabilities.tolist(), "model_version": scorer.version}
+    reply = {"probabilities": probabilities.tolist(), "model_version": scorer.version}
+    return with_warnings(reply, warnings)
 
 
 def rank(request: Json, scorer: Scorer, score: Score) -> Json:
@@ -41,47 +45,60 @@ def rank(request: Json, scorer: Scorer, score: Score) -> Json:
             f'no key of the candidates, such as "{min(keys):.80}", is a column of the model, so '
             "all would score the same. /openapi.json lists the columns."
         )
+    warnings = spelling.unknown_keys(request, ["context", "candidates", "top"])
+    warnings += _check_rows(scorer, candidates, context)
     probabilities, _ = score(_feed(scorer, candidates, context))
     best = np.argsort(-probabilities, kind="stable")[:top]
     pairs = zip(best.tolist(), probabilities[best].tolist(), strict=True)
     ranking = [{"index": index, "probability": probability} for index, probability in pairs]
-    return {"ranking": ranking, "model_version": scorer.version}
+    return with_warnings({"ranking": ranking, "model_version": scorer.version}, warnings)
+
+
+def with_warnings(reply: Json, warnings: list[str]) -> Json:
+    """Add the key "warnings" to a reply, if there are any."""
+    return reply | {"warnings": warnings} if warnings else reply
+
+
+def _check_rows(scorer: Scorer, rows: list[Json], context: Json) -> list[str]:
+    """Refuse too many rows, or columns that are nowhere. Return warnings of misspelt columns."""
+    check_rows(len(rows))
+    if not rows:
+        return []
+    columns = tuple(entry.column for entry in scorer.inputs)
+    warnings = spelling.near_misses(rows, columns)
+    if context:
+        # The context does not lack a column that every candidate has.
+        in_every_row = dict.fromkeys(key for key in columns if all(key in row for row in rows))
+        warnings += spelling.near_misses([context | in_every_row], columns, place="the context")
+    keys = set(context).union(*rows)
+    if lacking := [column for column in columns if column not in keys]:
+        message = f"{absent('column', lacking)} Send null for a missing value."
+        raise RequestError(" In ".join([message, *warnings]))
+    return warnings
 
 
 def _feed(scorer: Scorer, rows: list[Json], context: Json) -> dict[str, np.ndarray]:
-    """Build the graph's inputs. A row's value overrides the context's.
-
-    A column that is in neither the context nor any row is an error.
-    """
-    check_rows(len(rows))
-    row_columns = set().union(*rows)
+    """Build the graph's inputs. A row's value overrides the context's."""
+    row_keys = set().union(*rows)
     feed = {}
     for entry in scorer.inputs:
         column = entry.column
-        if column not in context and column not in row_columns and rows:
-            raise RequestError(f'column "{column}" is absent. Send null for a missing value.')
-        if column in context:
-            value = to_input(entry, [context[column]], place="the context")
-            feed[entry.name] = _repeated(column, value, len(rows))
-        if column in row_columns or not rows:
-            row_values = to_input(entry, [row.get(column) for row in rows])
-            if column in context:
-                lacks_value = np.array([column not in row for row in rows], bool)
-                row_values = row_values.copy()  # It may be a view of Arrow's read-only memory.
-                row_values[lacks_value] = value
-            feed[entry.name] = row_values
+        if column not in context:
+            feed[entry.name] = _from_rows(entry, rows)
+        elif column not in row_keys:
+            value = shared_value(scorer, entry, context[column], copies=len(rows))
+            feed[entry.name] = np.broadcast_to(value, (len(rows), *entry.row_shape))
+        else:
+            lacks_value = np.array([column not in row for row in rows], bool)
+            value = shared_value(scorer, entry, context[column], copies=int(lacks_value.sum()))
+            # The rows' values may be a view of Arrow's read-only memory.
+            feed[entry.name] = np.require(_from_rows(entry, rows), requirements=["WRITEABLE"])
+            feed[entry.name][lacks_value] = value
     return feed
 
 
-def _repeated(column: str, value: np.ndarray, rows: int) -> np.ndarray:
-    """Repeat a context value for every row, unless the copies would pass the body's size limit."""
-    if isinstance(value[0], str) and len(value[0]) * rows > MAX_BODY_BYTES:
-        raise RequestError(
-            f'column "{column}": repeated for each candidate, the context\'s value passes the '
-            f"limit of {MAX_BODY_BYTES:,} characters. Send fewer candidates.",
-            413,
-        )
-    return value.repeat(rows, axis=0)
+def _from_rows(entry: Input, rows: list[Json]) -> np.ndarray:
+    return to_input(entry, [row.get(entry.column) for row in rows])
 
 
 def openapi(scorer: Scorer, name: str, *, has_token: bool) -> Json:

@@ -8,9 +8,17 @@ from typing import Any
 import numpy as np
 
 from deepcross._runtime import Input, Scorer
-from deepcross._serve.body import RequestError, check_rows, object_list, parse_object, whole_number
+from deepcross._serve import spelling
+from deepcross._serve.body import (
+    RequestError,
+    absent,
+    check_rows,
+    object_list,
+    parse_object,
+    whole_number,
+)
 from deepcross._serve.columns import to_input
-from deepcross._serve.json_routes import Json, Score
+from deepcross._serve.json_routes import Json, Score, with_warnings
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
 # The NumPy type of each of the protocol's numeric datatypes, which are little-endian.
@@ -28,6 +36,8 @@ _NUMPY_TYPES = {
     "UINT32": "<u4",
     "UINT64": "<u8",
 }
+# The protocol's keys, and those that its gRPC form adds, which KServe's client sends here too.
+_REQUEST_KEYS = ("id", "parameters", "inputs", "outputs", "model_name", "model_version")
 _INPUT_TYPES: dict[type, str] = {object: "BYTES", np.float64: "FP64", np.float32: "FP32"}
 _OUTPUT_TYPES = ("FP64", "INT32")  # For the probabilities, and for the state of each value.
 
@@ -81,7 +91,8 @@ def infer(
     reply = {"model_name": name, "model_version": scorer.version, "outputs": outputs}
     if isinstance(request.get("id"), str):
         reply["id"] = request["id"]
-    return json.dumps(reply).encode(), binary
+    warnings = spelling.unknown_keys(request, _REQUEST_KEYS)
+    return json.dumps(with_warnings(reply, warnings)).encode(), binary
 
 
 def _requested_outputs(request: Json, scorer: Scorer) -> dict[str, bool]:
@@ -108,10 +119,10 @@ def _feed(request: Json, binary: io.BytesIO, scorer: Scorer) -> dict[str, np.nda
             raise RequestError(f'input "{name}" is given twice.')
         if name in entries:  # As in a file, a column that the model does not read is ignored.
             feed[name] = to_input(entries[name], _values(tensor, entries[name], data))
+    if lacking := [name for name in entries if name not in feed]:
+        raise RequestError(f'{absent("input", lacking)} Send "" or NaN for a missing value.')
+    first = next(iter(feed))
     for name in entries:
-        if name not in feed:
-            raise RequestError(f'input "{name}" is absent. Send "" or NaN for a missing value.')
-        first = next(iter(feed))
         if len(feed[name]) != len(feed[first]):
             raise RequestError(f'inputs "{name}" and "{first}" differ in their number of rows.')
     return feed
@@ -139,9 +150,29 @@ def _values(tensor: Json, entry: Input, binary: bytes | None) -> list[Any]:
         raise RequestError(
             f'input "{name}": its data does not hold the {rows * width} values of its shape.'
         )
+    # A vector's own conversion already rounds to FP32.
+    is_narrow = datatype == "FP16" or (datatype == "FP32" and entry.dtype is not np.float32)
+    if binary is None and is_narrow:
+        values = _rounded(values, np.dtype(_NUMPY_TYPES[datatype]).type)
     if entry.row_shape:
         return [values[start : start + width] for start in range(0, len(values), width)]
     return list(values)
+
+
+def _rounded(values: list[Any], float_type: type) -> list[Any]:
+    """Round JSON's numbers to their tensor's type, so that they equal the binary form's.
+
+    A client writes the float32 nearest to 0.1 as 0.10000000149011612, which as a double is not 0.1.
+    """
+
+    def round_one(value: object) -> object:
+        try:
+            return float_type(value) if isinstance(value, str) else value
+        except ValueError:  # The column's own rules read it, or refuse it.
+            return value
+
+    with np.errstate(over="ignore"):
+        return list(map(round_one, values))
 
 
 def _checked_rows(shape: object, entry: Input) -> int:
