@@ -49,3 +49,32 @@ def test_batches_and_samples_are_bounded_in_bytes(cells, source, tmp_path, monke
 )
 def test_python_lists_keep_their_items(cells, wanted):
     assert to_lists(from_objects(cells)).to_pylist() == wanted
+
+
+REPEATED = "a" * 4000
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [REPEATED, [REPEATED[:200]] * 20, {"inner": {"text": REPEATED}}],
+    ids=["text", "list", "record"],
+)
+@pytest.mark.parametrize("row_group_size", [ROWS // 2, 10 * ROWS])
+def test_a_small_parquet_file_may_hold_large_cells(cell, row_group_size, tmp_path, monkeypatch):
+    monkeypatch.setattr("deepcross._data.limits.BATCH_BYTES", BUDGET)
+    path = tmp_path / "log.parquet"
+    table = pa.table({"a": [None] * ROWS + [cell] * 9 * ROWS})
+    pq.write_table(table, path, row_group_size=row_group_size)
+    assert path.stat().st_size < BUDGET
+    batches = list(open_log(path).batches(["a"]))
+    assert sum(map(len, batches)) == 10 * ROWS
+    assert max(batch.raw("a").nbytes for batch in batches) < 1.2 * BUDGET
+
+
+@pytest.mark.parametrize(("header", "line"), [("a\n", "%s\n"), ("", '{"a": "%s"}\n')])
+def test_text_batches_are_bounded_in_bytes(header, line, write, monkeypatch):
+    monkeypatch.setattr("deepcross._data.readers.text.BATCH_BYTES", BUDGET)
+    path = write(header + line % "b" * ROWS + line % REPEATED * ROWS)
+    batches = list(open_log(path, expected=["a"]).batches(["a"]))
+    assert sum(map(len, batches)) == 2 * ROWS
+    assert max(batch.raw("a").nbytes for batch in batches) < 1.1 * BUDGET

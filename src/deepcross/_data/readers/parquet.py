@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from deepcross._data.limits import batch_rows
+from deepcross._data.readers.parquet_sizes import cell_bytes
 from deepcross._data.readers.reader import Chunk
 from deepcross._errors import DeepcrossError
 
@@ -18,6 +19,7 @@ class ParquetFile:
 
     def __init__(self, path: Path) -> None:
         self.name = str(path)
+        self._cell_bytes: dict[str, float] = {}  # For the columns that have been read.
         with self._open() as file:
             stored = file.schema_arrow.names
             self.is_empty = file.metadata.num_rows == 0
@@ -28,7 +30,9 @@ class ParquetFile:
         start = 0
         with self._open() as file:
             stored = list(columns) or self.columns[:1]  # One column is needed to count the rows.
-            rows = batch_rows(_cell_bytes(file.metadata, stored))
+            if new := [name for name in stored if name not in self._cell_bytes]:
+                self._cell_bytes |= cell_bytes(self.name, file.metadata, new)
+            rows = batch_rows(self._cell_bytes[name] for name in stored)
             for batch in file.iter_batches(rows, columns=stored):
                 arrays = [batch.column(name) for name in columns]
                 locate = functools.partial(_locate, start)
@@ -39,27 +43,17 @@ class ParquetFile:
     def _open(self) -> Iterator[pq.ParquetFile]:
         try:
             with pa.OSFile(self.name) as source:
-                yield pq.ParquetFile(source, pre_buffer=False, buffer_size=1 << 16)
+                yield pq.ParquetFile(
+                    source,
+                    pre_buffer=False,
+                    buffer_size=1 << 16,
+                    # Spark's INT96 times would be nanoseconds, which overflow after the year 2262.
+                    coerce_int96_timestamp_unit="us",
+                )
         except (OSError, pa.ArrowInvalid) as error:
             raise DeepcrossError(
                 f"{self.name} is a damaged Parquet file ({error}).\nCopy or export it again."
             ) from None
-
-
-def _cell_bytes(metadata: pq.FileMetaData, columns: Sequence[str]) -> list[float]:
-    """The mean size of a cell of each column, in the widest of a few row groups."""
-    sizes = dict.fromkeys(columns, 0.0)
-    for number in range(0, metadata.num_row_groups, max(1, metadata.num_row_groups // 8)):
-        group = metadata.row_group(number)
-        for chunk in map(group.column, range(group.num_columns)):
-            name = chunk.path_in_schema
-            if name not in sizes:  # The items of a list have a path such as "tags.list.element".
-                name = name.rsplit(".", 2)[0]
-            if name in sizes and group.num_rows:
-                # A dictionary stores repeated values in less room than they take once read.
-                size = max(chunk.total_uncompressed_size, 8 * chunk.num_values)
-                sizes[name] = max(sizes[name], size / group.num_rows)
-    return list(sizes.values())
 
 
 def _locate(start: int, row: int) -> str:
