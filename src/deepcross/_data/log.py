@@ -2,45 +2,59 @@
 
 import logging
 import os
-import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from deepcross._data import names
 from deepcross._data.batch import Batch, LogState
 from deepcross._data.readers.delimited import DelimitedFile
+from deepcross._data.readers.formats import open_file
 from deepcross._data.readers.frames import Frame
 from deepcross._data.readers.jsonl import JsonLinesFile
-from deepcross._data.readers.libsvm import LibsvmFile, is_libsvm
-from deepcross._data.readers.parquet import ParquetFile
+from deepcross._data.readers.libsvm import LibsvmFile
 from deepcross._data.readers.paths import list_files
 from deepcross._data.readers.reader import Chunk, Reader
-from deepcross._data.readers.text import TextFile
+from deepcross._data.readers.versions import FileVersion, unchanged
 from deepcross._data.values.labels import Label, LabelValues
 from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError, did_you_mean
+from deepcross._settings import Role
 
 
 class Log:
     """Rows that can be streamed any number of times. Make one with `open_log`.
 
-    ``columns`` are those of the first file. If it spells an expected name differently, such as
-    "Click" for "click", ``columns`` has the expected spelling.
+    ``columns`` are those of the first file, or the keys of all the files if they are JSON Lines.
+    If a file spells an expected name differently, such as "Click" for "click", ``columns`` has the
+    expected spelling.
     """
 
-    def __init__(self, name: str, readers: Sequence[Reader], expected: Sequence[str]) -> None:
+    def __init__(
+        self,
+        name: str,
+        readers: Sequence[Reader],
+        expected: Sequence[str],
+        files: Sequence[FileVersion] = (),
+    ) -> None:
         self.name = name
+        self._files = {os.fspath(file): file for file in files}
         self._readers = [reader for reader in readers if not reader.is_empty]
         if not self._readers:
             raise DeepcrossError(f"{name} has no rows.\nGive a log with at least one row of data.")
         first = self._readers[0]
-        names.check(first.columns, first.name)
-        matched = names.match(expected, first.columns)
+        found = _all_columns(self._readers)
+        names.check(found, first.name)
+        matched = names.match(expected, found)
         expected_spelling = {actual: wanted for wanted, actual in matched.items()}
-        self.columns = [expected_spelling.get(column, column) for column in first.columns]
+        self.columns = [expected_spelling.get(column, column) for column in found]
         # Columns whose integers are known from the file format to be ids, not quantities.
         self.id_columns = first.id_columns if isinstance(first, LibsvmFile) else []
         self._state = LogState()
+
+    @property
+    def implied_roles(self) -> dict[str, Role]:
+        """The roles that the file format gives to some columns, such as libsvm's ``qid``."""
+        first = self._readers[0]
+        return first.implied_roles if isinstance(first, LibsvmFile) else {}
 
     def batches(self, columns: Sequence[str], *, labelled: bool = False) -> Iterator[Batch]:
         """Yield the given columns in batches, in input order, matching each file's by name.
@@ -49,18 +63,29 @@ class Log:
         If ``labelled``, every real row has a label, so such a row is padding and is skipped.
         """
         for reader in self._readers:
-            spellings = self._match_columns(columns, reader)
-            for chunk in reader.read(list(spellings.values())):
+            for chunk in self._read(reader, columns):
                 if chunk.empty_rows:
                     self._report_empty_row(reader, chunk, skipped=labelled)
                     if labelled:
                         chunk = chunk.without_empty_rows()
                 if chunk.rows:
-                    yield Batch(reader.name, list(spellings), chunk, self._state)
+                    yield Batch(reader.name, list(dict.fromkeys(columns)), chunk, self._state)
 
     def label_values(self, label: Label) -> LabelValues:
         """The values of the label in the batches whose labels have been read so far."""
         return self._state.label_values(label)
+
+    def _read(self, reader: Reader, columns: Sequence[str]) -> Iterator[Chunk]:
+        """Yield a reader's chunks. Raise if its file has changed since the log was opened."""
+        files = [self._files[reader.name]] if self._files else []
+        with unchanged(files):
+            chunks = reader.read(list(self._match_columns(columns, reader).values()))
+        while True:
+            with unchanged(files):
+                chunk = next(chunks, None)
+            if chunk is None:
+                return
+            yield chunk
 
     def _report_empty_row(self, reader: Reader, chunk: Chunk, *, skipped: bool) -> None:
         if self._state.is_first_report(f"empty rows in {reader.name}"):
@@ -82,13 +107,38 @@ class Log:
         pairs = {name: in_file[column] for name, column in in_log.items() if column in in_file}
         for name in columns:
             if name not in pairs:
-                raise missing_column(name, reader.columns, reader.name)
+                if name not in in_log or not isinstance(reader, JsonLinesFile):
+                    raise missing_column(name, reader.columns, reader.name)
+                self._report_absent_key(name, reader)
+                pairs[name] = in_log[name]
             topic = f"spelling of {name} in {reader.name}"
             if pairs[name] != name and self._state.is_first_report(topic):
                 logging.getLogger("deepcross").info(
                     '%s: reading the column "%s" as "%s"', reader.name, pairs[name], name
                 )
         return {name: pairs[name] for name in columns}
+
+    def _report_absent_key(self, name: str, reader: Reader) -> None:
+        if self._state.is_first_report(f"absent key {name}"):
+            logging.getLogger("deepcross").warning(
+                '%s lacks the key "%s", which other files have. Where it is absent, it is missing.',
+                reader.name,
+                name,
+            )
+
+
+def _all_columns(readers: Sequence[Reader]) -> list[str]:
+    """The first reader's columns, and if it reads JSON Lines, the keys that only later files have.
+
+    Spark leaves out null values, so a key may be absent from a whole part of its output.
+    """
+    columns = list(readers[0].columns)
+    if isinstance(readers[0], JsonLinesFile):
+        for reader in readers[1:]:
+            if isinstance(reader, JsonLinesFile):
+                known = set(names.match(columns, reader.columns).values())
+                columns += [key for key in reader.columns if key not in known]
+    return columns
 
 
 def missing_column(name: str, columns: Sequence[str], source: str) -> DeepcrossError:
@@ -130,30 +180,28 @@ def open_log(
     if not paths or len(paths) < len(given):
         frame = Frame(source)
         return Log(frame.name, [frame], expected)
-    name = str(paths[0]) if len(paths) == 1 else f"{paths[0]} (and {len(paths) - 1} more)"
+    name = os.fspath(paths[0]) + (f" (and {len(paths) - 1} more)" if len(paths) > 1 else "")
     try:
-        readers = [_open_file(path, dialect, expected) for path in list_files(paths)]
+        files = [file for path in paths for file in _file_versions(path)]
+        with unchanged(files):
+            readers = [open_file(file.path, dialect, expected) for file in files]
+            _align_columns(readers, expected, label)
+            return Log(name, readers, expected, files)
     except OSError as error:
         raise DeepcrossError(f"{error.filename or name}: {error.strerror or error}.") from None
+
+
+def _file_versions(path: str | os.PathLike[str]) -> list[FileVersion]:
+    """The files that a path names as they are now, unless it is an earlier version of one."""
+    return [path] if isinstance(path, FileVersion) else list(map(FileVersion, list_files([path])))
+
+
+def _align_columns(readers: Sequence[Reader], expected: Sequence[str], label: str | None) -> None:
+    """Give the files that have no column names those of a model, or those of the first file."""
     libsvm_files = [reader for reader in readers if isinstance(reader, LibsvmFile)]
     for reader in readers:
         if label and isinstance(reader, DelimitedFile | LibsvmFile) and not reader.is_empty:
             reader.align_columns(list(expected), label)
-        elif isinstance(reader, LibsvmFile):
-            columns = libsvm_files[0].columns  # The first file decides the columns of the rest.
+        elif isinstance(reader, LibsvmFile) and reader is not libsvm_files[0]:
+            columns = libsvm_files[0].columns
             reader.align_columns(columns, label=columns[0])
-    return Log(name, readers, expected)
-
-
-def _open_file(path: Path, dialect: Dialect, expected: Sequence[str]) -> Reader:
-    """Choose the reader by the file's first bytes, since files are often misnamed."""
-    with path.open("rb") as file:
-        if file.read(5) in (b"PAR1\x15", b"PAR1\x00") or path.suffix == ".parquet":
-            return ParquetFile(path)
-    text = TextFile(path, dialect.encoding)
-    starts_like_json = re.match(r'\s*(\[\s*)?\{\s*["}]', text.head)
-    if starts_like_json or ".jsonl" in path.suffixes or ".ndjson" in path.suffixes:
-        return JsonLinesFile(text, expected)
-    if dialect.delimiter is None and is_libsvm(text):
-        return LibsvmFile(text, expected)
-    return DelimitedFile(text, dialect, expected)

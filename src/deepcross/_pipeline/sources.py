@@ -2,13 +2,14 @@
 
 import functools
 import logging
+import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import NamedTuple, Protocol, Self
 
 from deepcross._data import Column, Label, names, open_log
 from deepcross._data.readers.paths import digest, list_files
+from deepcross._data.readers.versions import FileVersion
 from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError
 from deepcross._settings import Settings
@@ -41,7 +42,7 @@ class Source(Protocol):
 
 @dataclass
 class FileSource:
-    paths: Sequence[str | Path]  # Files, folders and globs.
+    paths: Sequence[str | os.PathLike[str]]  # Files, folders and globs.
     dialect: Dialect
     label: str | None = None  # The label's column, which a schema makes optional.
 
@@ -50,15 +51,16 @@ class FileSource:
         return tuple(map(digest, list_files(self.paths)))
 
     def without(self, known_digests: Collection[str]) -> Self | None:
-        files: dict[str, Path] = {}
+        files: dict[str, FileVersion] = {}
         for path in list_files(self.paths):
+            version = FileVersion(path)  # The rows that are read must be those that are hashed.
             file_digest = digest(path)
             if file_digest in files:
-                logger.warning(f"skipping {path}: it is the same as {files[file_digest]}")
+                logger.warning(f"skipping {path}: it is the same as {files[file_digest].path}")
             elif file_digest in known_digests:
                 logger.warning(f"skipping {path}: the model has already been trained on it")
             else:
-                files[file_digest] = path
+                files[file_digest] = version
         if not files:
             return None
         remaining = replace(self, paths=list(files.values()))

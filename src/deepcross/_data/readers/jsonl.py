@@ -23,6 +23,11 @@ class JsonLinesFile:
     """A file with one JSON object to a line. A key that a line lacks is a missing value."""
 
     def __init__(self, text: TextFile, expected: Sequence[str]) -> None:
+        if text.head.lstrip().startswith("["):
+            raise DeepcrossError(
+                f"{text.name} starts with a JSON array, and JSON Lines has one object to a line.\n"
+                "Convert it, for example with: jq -c '.[]'"
+            )
         self.name = text.name
         self.is_empty = not (text.is_longer_than_head or text.head.strip())
         self._text = text
@@ -47,7 +52,7 @@ class JsonLinesFile:
     def read(self, columns: Sequence[str]) -> Iterator[Chunk]:
         for block in self._text.blocks():
             rows = self._rows(block)
-            self._report_new_keys(rows)
+            self._report_new_keys(rows, columns)
             arrays = []
             for name in columns:
                 arrays.append(from_objects([row.get(name) for row in rows.values()]))
@@ -82,10 +87,10 @@ class JsonLinesFile:
             'JSON Lines has one whole object to a line, such as {"click": 1, "ad": "a"}'
         )
 
-    def _report_new_keys(self, rows: dict[int, dict[str, Any]]) -> None:
+    def _report_new_keys(self, rows: dict[int, dict[str, Any]], wanted: Sequence[str]) -> None:
         """Warn once about each key that first appears after the search for columns ended."""
         keys: set[str] = set().union(*rows.values())
-        for key in sorted(keys - set(self.columns) - self._reported):
+        for key in sorted(keys - {*self.columns, *wanted} - self._reported):
             self._reported.add(key)
             logging.getLogger("deepcross").warning(
                 '%s: the key "%s" first appears too late to be a column. '

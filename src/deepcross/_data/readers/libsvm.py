@@ -5,28 +5,30 @@ The label column is named ``c0``, or ``label`` if the caller expects that name. 
 - ``c1``, ``c2``...: the index at each position, if every libsvm line has one index to a field.
 - ``x7``: the value of index 7, if it is ever other than 1; and ``features``, the other indexes.
 - ``f3``: the indexes of libffm field 3; and ``f3_value``, their values' sum, if any is not 1.
+- ``weight``, from ``label:weight``; and ``qid``, from ``qid:7``.
+
+Older models and commands know ``qid`` as the number ``xqid``, so a caller that expects it gets it.
 """
 
 import functools
 import logging
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from deepcross._data import names
+from deepcross._data.readers.libsvm_items import VALUE, Items, parse_items, to_floats
 from deepcross._data.readers.reader import Chunk
-from deepcross._data.readers.text import Block, TextFile
-from deepcross._data.values import cells
-from deepcross._data.values.categories import LIST_SEPARATOR
+from deepcross._data.readers.text import TextFile
 from deepcross._errors import DeepcrossError
+from deepcross._settings import Role
 
-_VALUE = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_ITEM = rf"(?:(?P<field>\d+):)?(?P<index>\d+|qid):(?P<value>{_VALUE})"
-_LINE = re.compile(rf"(?:{_VALUE}[ \t]+)?(?:(?:\d+:)?(?:\d+|qid):{_VALUE}(?:[ \t]+|$))+(?:#.*)?")
+_LABEL = rf"{VALUE}(?::{VALUE})?"
+_LINE = re.compile(rf"(?:{_LABEL}[ \t]+)?(?:(?:\d+:)?(?:\d+|qid):{VALUE}(?:[ \t]+|$))+(?:#.*)?")
+_IMPLIED_ROLES = {"weight": Role.weight, "qid": Role.group}
 
 
 def is_libsvm(text: TextFile) -> bool:
@@ -39,40 +41,6 @@ def is_libsvm(text: TextFile) -> bool:
     return not has_header and not has_clocks and 2 * len(fitting) > len(first)
 
 
-@dataclass(frozen=True)
-class _Items:
-    """A parsed block. An item is one ``index:value`` or ``field:index:value``."""
-
-    # One entry per row:
-    lines: np.ndarray  # The line number.
-    labels: pa.StringArray
-    # One entry per item, in file order:
-    rows: np.ndarray  # The row that holds the item.
-    fields: pa.StringArray  # Empty text for libsvm.
-    indexes: pa.StringArray
-    values: np.ndarray
-
-    @functools.cached_property
-    def positions(self) -> np.ndarray:
-        """Each item's position within its row."""
-        return np.arange(len(self.rows)) - np.searchsorted(self.rows, self.rows)
-
-    def index_lists(self, mask: np.ndarray) -> pa.ListArray:
-        """For each row, the indexes of the items in `mask` whose value is not 0."""
-        mask = mask & (self.values != 0)
-        bounds = np.searchsorted(self.rows[mask], np.arange(len(self.lines) + 1))
-        return pa.ListArray.from_arrays(bounds.astype(np.int32), self.indexes.filter(mask))
-
-    def joined_indexes(self, mask: np.ndarray) -> pa.StringArray:
-        """For each row, its list from `index_lists` as text such as "8|9"."""
-        return pc.binary_join(self.index_lists(mask), LIST_SEPARATOR)
-
-    def value_sums(self, mask: np.ndarray) -> pa.DoubleArray:
-        """For each row, the sum of the values of the items in `mask`."""
-        sums = np.bincount(self.rows[mask], weights=self.values[mask], minlength=len(self.lines))
-        return pa.array(sums, pa.float64())
-
-
 class LibsvmFile:
     """A libsvm or libffm file, read as the columns that the module's docstring describes."""
 
@@ -82,6 +50,8 @@ class LibsvmFile:
         self._text = text
         self._has_warned = False
         self._label = "label" if "label" in expected else "c0"
+        self._query_id = "xqid" if "xqid" in expected else "qid"
+        self._has_weights = _starts_with_weights(text)
 
     @functools.cached_property
     def columns(self) -> list[str]:
@@ -91,19 +61,19 @@ class LibsvmFile:
         lengths: set[int] = set()  # The numbers of items in a row.
         lows = []  # For each block, the smallest index at each position.
         highs = []  # For each block, the largest index at each position.
-        has_binary_features = False
-        for items in map(self._parse, self._text.blocks()):
+        has_binary_features = has_query_ids = False
+        for items in self._blocks():
+            has_query_ids |= items.query_ids.null_count < len(items.lines)
             is_ffm = np.asarray(pc.not_equal(items.fields, ""))
             fields.update(items.fields.filter(is_ffm).unique().to_pylist())
             keys = pc.if_else(is_ffm, items.fields, items.indexes)
-            valued.update(keys.filter(items.values != 1).unique().to_pylist())
+            valued.update(keys.filter(~items.is_indicator).unique().to_pylist())
             if not valued.issuperset(items.indexes.unique().to_pylist()):
                 has_binary_features = True
             names.check(list(fields | valued), self.name)
             lengths.update(np.bincount(items.rows, minlength=len(items.lines)).tolist())
             if len(lengths) == 1 and not valued and len(items.rows):
-                digits = pc.replace_substring(items.indexes, "qid", "-1").cast(pa.float64())
-                grid = np.asarray(digits).reshape(len(items.lines), -1)
+                grid = to_floats(items.indexes).reshape(len(items.lines), -1)
                 lows.append(grid.min(axis=0))
                 highs.append(grid.max(axis=0))
         if fields:
@@ -114,6 +84,7 @@ class LibsvmFile:
                     found.append(f"f{field}_value")
         elif (
             len(lengths) == 1
+            and lows
             and not valued
             and _are_disjoint(np.min(lows, axis=0), np.max(highs, axis=0))
         ):
@@ -123,6 +94,10 @@ class LibsvmFile:
             found = [f"x{index}" for index in _sorted_numerically(valued)]
             if has_binary_features:
                 found.append("features")
+        if has_query_ids:
+            found.insert(0, self._query_id)
+        if self._has_weights:
+            found.insert(0, "weight")
         logging.getLogger("deepcross").info(
             f"{self.name}: {'libffm' if fields else 'libsvm'}, with the label in {self._label}"
         )
@@ -131,24 +106,36 @@ class LibsvmFile:
     @property
     def id_columns(self) -> list[str]:
         """The columns that hold indexes or query ids, which must not be read as quantities."""
-        return [name for name in self.columns if re.fullmatch(r"[cf]\d+|xqid", name)]
+        return [name for name in self.columns if re.fullmatch(r"[cf]\d+|x?qid", name)]
+
+    @property
+    def implied_roles(self) -> dict[str, Role]:
+        return {name: role for name, role in _IMPLIED_ROLES.items() if name in self.columns}
 
     def align_columns(self, columns: list[str], label: str) -> None:
         """Use the columns of a model or of another file, if they are libsvm or libffm columns."""
-        if all(re.fullmatch(r"label|features|xqid|[cxf]\d+(_value)?", name) for name in columns):
+        known = r"label|weight|x?qid|features|[cxf]\d+(_value)?"
+        if all(re.fullmatch(known, name) for name in columns):
+            self._has_weights = _starts_with_weights(self._text, columns)
             self.columns = columns
             self._label = label
 
     def read(self, columns: Sequence[str]) -> Iterator[Chunk]:
-        for items in map(self._parse, self._text.blocks()):
+        for items in self._blocks():
             self._check(items)
             arrays = [self._column(items, name) for name in columns]
             locate = functools.partial(_locate, items.lines)
             yield Chunk(rows=len(items.lines), arrays=arrays, locate=locate)
 
-    def _column(self, items: _Items, name: str) -> pa.Array:
+    def _column(self, items: Items, name: str) -> pa.Array:
         if name == self._label:
             return items.labels
+        if name == "weight":
+            return items.weights.fill_null("1")
+        if name == "qid":
+            return items.query_ids
+        if name == "xqid":
+            return pa.array(to_floats(items.query_ids.fill_null("0")))
         if name == "features":
             return items.index_lists(~self._has_column(items.indexes, r"x(\w+)"))
         if name.startswith("c"):
@@ -164,61 +151,76 @@ class LibsvmFile:
         captured = pa.array([match[1] for match in matches if match], pa.string())
         return np.asarray(pc.is_in(keys, captured))
 
-    def _check(self, items: _Items) -> None:
+    def _check(self, items: Items) -> None:
         """Check a block against the columns, which may have come from another file.
 
         A row with the wrong number of fields is an error. A value with no column gets a warning.
         """
         if "c1" in self.columns:
             lengths = np.bincount(items.rows, minlength=len(items.lines))
-            if (is_ragged := lengths != len(self.columns) - 1).any():
+            fields = sum(names.is_numbered(name) for name in self.columns if name != self._label)
+            if (is_ragged := lengths != fields).any():
                 raise DeepcrossError(
                     f"{self.name}, line {items.lines[is_ragged.argmax()]}: expected one index for "
-                    f"each of {len(self.columns) - 1} fields, and found {lengths[is_ragged][0]}.\n"
+                    f"each of {fields} fields, and found {lengths[is_ragged][0]}.\n"
                     "Give every field an index, or write the file as libffm."
                 )
         has_value_column = self._has_column(items.indexes, r"x(\w+)")
         has_value_column |= self._has_column(items.fields, r"f(\d+)_value")
         has_index_column = self._has_column(items.fields, r"f(\d+)")
         has_index_column |= "c1" in self.columns or "features" in self.columns
-        is_read = has_value_column | (has_index_column & (items.values == 1))
+        is_read = has_value_column | (has_index_column & items.is_indicator)
         is_lost = ~is_read & (items.values != 0)
-        if is_lost.any() and not self._has_warned:
+        if is_lost.any():
+            index = items.indexes.filter(is_lost)[0]
+            self._warn_once(items.lines[items.rows[is_lost][0]], f"the value of index {index}")
+        is_weighted = np.asarray(items.weights.is_valid())
+        if is_weighted.any() and "weight" not in self.columns:
+            self._warn_once(items.lines[is_weighted][0], "a label's weight")
+
+    def _blocks(self) -> Iterator[Items]:
+        for block in self._text.blocks():
+            yield parse_items(self._text, block, has_weights=self._has_weights)
+
+    def _warn_once(self, line: int, what: str) -> None:
+        if not self._has_warned:
             self._has_warned = True
             logging.getLogger("deepcross").warning(
-                f"{self.name}, line {items.lines[items.rows[is_lost][0]]}: the training log had no "
-                f"column for the value of index {items.indexes.filter(is_lost)[0]}. It is unused."
+                f"{self.name}, line {line}: the training log had no column for {what}. "
+                "It is unused."
             )
 
-    def _parse(self, block: Block) -> _Items:
-        text = pa.array(self._text.decode(block).splitlines(), pa.string())
-        text = pc.ascii_trim_whitespace(pc.replace_substring_regex(text, "#.*", ""))
-        filled = np.flatnonzero(pc.not_equal(text, ""))
-        lines = block.line + filled
-        row_tokens = pc.ascii_split_whitespace(text.take(filled))
-        tokens = row_tokens.flatten()
-        starts = np.asarray(row_tokens.offsets)[:-1]
-        # A row's first token is its label, unless the row has none and starts with an item.
-        is_item = np.ones(len(tokens), bool)
-        is_item[starts] = np.asarray(pc.match_substring(tokens.take(starts), ":"))
-        rows = np.asarray(row_tokens.value_parent_indices())[is_item]
-        found = pc.extract_regex(tokens.filter(is_item), f"^{_ITEM}$")
-        if (bad := cells.first_true(found.is_null())) >= 0:
-            item = tokens.filter(is_item)[bad]
-            raise DeepcrossError(
-                f"{self.name}, line {lines[rows[bad]]}: {cells.quote(item)} is "
-                "not index:value or field:index:value.\nCorrect or delete it."
-            )
-        values = np.asarray(pc.utf8_ltrim(found.field("value"), "+").cast(pa.float64()))
-        labels = pc.if_else(is_item[starts], "", tokens.take(starts))
-        return _Items(
-            lines=lines,
-            labels=labels,
-            rows=rows,
-            fields=found.field("field"),
-            indexes=found.field("index"),
-            values=values,
+
+def _starts_with_weights(text: TextFile, columns: Sequence[str] | None = None) -> bool:
+    """Whether ``1:0.5`` at the start of a line is ``label:weight``.
+
+    It could also be ``index:value``, in a file with no labels. Where the first lines do not show
+    which, the `columns` of the training log do. With none, this is that log, and it has labels.
+    """
+    lines = (line.partition("#")[0].split() for line in text.head[:100_000].splitlines())
+    rows = [row for row in lines if row and re.fullmatch(f"{VALUE}:{VALUE}", row[0])]
+    starts = [row[0].split(":") for row in rows]
+    if any(not label.isdigit() for label, _ in starts):  # No index has a sign or a fraction.
+        return True
+    if any(token.startswith("qid:") or token.count(":") == 2 for row in rows for token in row[1:2]):
+        return True  # Only a label comes before qid, or before libffm's items.
+    if not rows or any(label not in ("0", "1") for label, _ in starts):
+        return False
+    repeats_index = any(token[:2] == row[0][:2] for row in rows for token in row[1:])
+    if columns is None or repeats_index:
+        return True
+    if "weight" not in columns:
+        return False
+    if all(
+        f"x{index}" in columns or (float(value) == 1 and "features" in columns)
+        for index, value in starts
+    ):
+        raise DeepcrossError(
+            f'{text.name}: "{rows[0][0]}" at the start of a line could be label:weight or '
+            "index:value.\nWrite labels with a sign, as +1 and -1. If there are none, start each "
+            "line with 0."
         )
+    return True
 
 
 def _are_disjoint(lows: np.ndarray, highs: np.ndarray) -> bool:

@@ -23,6 +23,16 @@ class Block:
     data: bytes
     line: int
 
+    def followed_by(self, other: "Block") -> "Block":
+        return Block(self.data + other.data, self.line) if self.data else other
+
+
+def open_decompressed(path: Path) -> pa.NativeFile:
+    """Open a file as a stream of bytes, which are decompressed if it is gzip or zstd."""
+    with path.open("rb") as file:
+        compression = _COMPRESSION.get(file.read(3))
+    return pa.input_stream(pa.OSFile(str(path)), compression=compression)
+
 
 class TextFile:
     """A text file, read in blocks. ``head`` holds its first lines, for detecting the format."""
@@ -30,8 +40,6 @@ class TextFile:
     def __init__(self, path: Path, encoding: str) -> None:
         self.name = str(path)
         self._encoding = encoding
-        with path.open("rb") as file:
-            self._compression = _COMPRESSION.get(file.read(3))
         start = next(self._read_bytes(MAX_ROW_BYTES), b"").removeprefix(codecs.BOM_UTF8)
         self._newline = b"\r" if b"\r" in start and b"\n" not in start else b"\n"
         self.is_longer_than_head = len(start) >= MAX_ROW_BYTES - len(codecs.BOM_UTF8)
@@ -68,6 +76,13 @@ class TextFile:
             if len(rest) > MAX_ROW_BYTES:
                 raise self.row_too_long_error(line)
 
+    def split(self, block: Block, position: int) -> tuple[Block, Block]:
+        """Cut a block in two, at the start of a line."""
+        if position == len(block.data):  # The usual case, in which no lines need to be counted.
+            return block, Block(b"", block.line)
+        first = Block(block.data[:position], block.line)
+        return first, Block(block.data[position:], block.line + self.count_lines(first.data))
+
     def count_lines(self, data: bytes) -> int:
         return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(self._newline)))
 
@@ -87,7 +102,7 @@ class TextFile:
     def _read_bytes(self, size: int) -> Iterator[bytes]:
         """Yield the file `size` bytes at a time, decompressed and transcoded to UTF-8."""
         try:
-            with pa.input_stream(pa.OSFile(self.name), compression=self._compression) as raw:
+            with open_decompressed(Path(self.name)) as raw:
                 stream = pa.transcoding_input_stream(raw, self._encoding, "utf-8")
                 while data := stream.read(size):
                     yield data
@@ -101,6 +116,5 @@ class TextFile:
     def _encoding_error(self, place: str) -> DeepcrossError:
         return DeepcrossError(
             f"{place}: this is not {self._encoding} text.\n"
-            "Name its encoding, for example --encoding cp1252 or --encoding utf-16. "
-            "If it is a workbook or an archive, save it as CSV."
+            "Name its encoding, for example --encoding cp1252 or --encoding utf-16"
         )
