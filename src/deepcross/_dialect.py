@@ -1,6 +1,7 @@
 """The options for reading text files. It imports no heavy library, so `--help` stays quick."""
 
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 from deepcross._errors import DeepcrossError
 
@@ -13,6 +14,10 @@ DELIMITERS = {
     "|": "bar",
     " ": "space",
 }
+
+# How a quote is written inside a quoted cell, or "none" if no cell is quoted. "auto" is "double",
+# but refuses a file that seems to be written in another way.
+Quoting = Literal["auto", "double", "backslash", "none"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,7 @@ class Dialect:
     delimiter: str | None = None
     header: bool | None = None
     encoding: str = "utf-8"
+    quoting: Quoting = "auto"
 
     def __post_init__(self) -> None:
         if self.delimiter is not None:
@@ -39,6 +45,11 @@ class Dialect:
                     "Give one such as --delimiter ';' or --delimiter tab"
                 )
             object.__setattr__(self, "delimiter", delimiter)
+        if self.quoting not in get_args(Quoting):
+            raise DeepcrossError(
+                f'"{self.quoting}" is not a way of quoting.\n'
+                "Give --quoting double, --quoting backslash or --quoting none"
+            )
         try:
             "a".encode(self.encoding)
         except LookupError:

@@ -45,6 +45,16 @@ def test_an_ordinary_form_gives_the_clean_files_scores(deepcross, form):
     assert scores("clean", "saved.txt").startswith(wanted)  # A padding row is scored too.
 
 
+def test_the_quoting_flag_gives_a_spark_file_the_clean_files_scores(deepcross, refused):
+    log = LOG.assign(note='5", black')
+    log.to_csv("clean.csv", index=False)
+    Path("spark.csv").write_text(text(log).replace('""', r"\""))
+    assert "--quoting backslash" in refused("predict model spark.csv --out spark.out.csv")
+    deepcross("predict model spark.csv --out spark.out.csv --quoting backslash")
+    deepcross("predict model clean.csv --out clean.out.csv")
+    assert Path("spark.out.csv").read_text() == Path("clean.out.csv").read_text()
+
+
 def test_a_stray_word_is_reported_by_predict_too(refused):
     LOG.astype({"price": object}).replace({"price": {LOG.price[0]: "free"}}).to_csv("odd.csv")
     assert 'line 2, column "price"' in refused("predict model odd.csv --out scores.csv")

@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import logging
+import re
 
 import pyarrow as pa
 import pytest
@@ -90,7 +91,9 @@ def test_the_dialect_can_be_given(write, read):
     assert read(write("1,2\n3,4\n"), header=True) == {"1": ["3"], "2": ["4"]}
 
 
-@pytest.mark.parametrize("options", [{"delimiter": "::"}, {"encoding": "klingon"}])
+@pytest.mark.parametrize(
+    "options", [{"delimiter": "::"}, {"encoding": "klingon"}, {"quoting": "odd"}]
+)
 def test_an_impossible_dialect_is_refused(options):
     with pytest.raises(DeepcrossError, match=f"--{next(iter(options))}"):
         Dialect(**options)
@@ -175,5 +178,99 @@ def test_any_written_table_round_trips(rows, delimiter, quoting, write, read):
     rows = [[str(number), *row] for number, row in enumerate(rows * 10)]
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter, quoting=quoting).writerows([["n", "u", "v"], *rows])
-    table = read(write(text.getvalue()), "raw", expected=["n"])
+    table = read(write(text.getvalue()), "raw", expected=["n"], quoting="double")
     assert [list(row) for row in zip(*table.values(), strict=True)] == rows
+
+
+@pytest.mark.parametrize("delimiter", ["\t", ","])
+@pytest.mark.parametrize("between", [0, 3, 9000])
+@pytest.mark.parametrize("order", [1, -1], ids=["title last", "title first"])
+def test_stray_quotes_never_swallow_rows(delimiter, between, order, write, read):
+    titles = ["Up", '"Heroes', *["A rather long title"] * between, 'Twelve 12"', "Cars"]
+    rows = [("y", "title"), *(("1", title) for title in titles)]
+    path = write("".join(delimiter.join(row[::order]) + "\n" for row in rows))
+    message = f"(?s)line 3: a quote opens .* line {4 + between},.*--quoting none"
+    with pytest.raises(DeepcrossError, match=message):
+        read(path, columns=["y"], expected=["y"])
+    assert read(path, expected=["y"], quoting="none")["title"] == titles
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        '1\t"a\tb\n0\tc\td\n',
+        '1\t"a\tb"\n',
+        '1\t"a\tb\n0\tc\td"\n',
+        '1\t"a\tb\n' + "0\tc\td\n" * 99 + '0\te"\tf\n',
+    ],
+    ids=["never closed", "closed in the row", "closed in another column", "in a later block"],
+)
+@pytest.mark.usefixtures("small_batches")
+def test_any_trouble_with_a_stray_quote_names_the_flag(rows, write, read):
+    path = write("y\tad\tsite\n0\ta\tb\n" + rows)
+    with pytest.raises(DeepcrossError, match=r"(?s)line 3: .*--quoting none"):
+        read(path, expected=["y"])
+    assert read(path, expected=["y"], quoting="none")["ad"][:2] == ["a", '"a']
+
+
+def test_a_cell_may_hold_line_breaks_and_delimiters(write, read):
+    assert read(write('y,note\n1,"Hi\nBye, Ann"\n'))["note"] == ["Hi\nBye, Ann"]
+    like_rows = write('y,note\n1,"a\n0,b"\n')
+    assert read(like_rows, quoting="double")["note"] == ["a\n0,b"]
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        (r'"say \"hi\", ok"', 'say "hi", ok'),
+        (r'"say \"hi\""', 'say "hi"'),
+        (r'"5\" screen"', '5" screen'),
+        (r'"size 5\""', 'size 5"'),
+        (r'"a\", b\\"', 'a", b\\'),
+        ('"two\nlines \\"a\\""', 'two\nlines "a"'),
+    ],
+)
+@pytest.mark.parametrize("padding", ["", "  \n"], ids=["arrow", "csv"])
+@pytest.mark.usefixtures("small_batches")
+def test_sparks_escaped_quotes_need_their_flag(written, meant, padding, write, read):
+    path = write("y,ad,path\n" + f"1,{written},C:\\new\n{padding}" * 30)
+    with pytest.raises(DeepcrossError, match=r"(?s)line 2: .*--quoting backslash"):
+        read(path, expected=["y"])
+    table = read(path, expected=["y"], quoting="backslash")
+    assert table == {"y": ["1"] * 30, "ad": [meant] * 30, "path": ["C:\\new"] * 30}
+
+
+def test_a_backslash_is_plain_text_in_standard_csv(write, read):
+    cells = ["a, C:\\", '{"name": "5\\" screen"}']
+    text = io.StringIO()
+    csv.writer(text).writerows([["y", "ad"], *([1, cell] for cell in cells)])
+    assert read(write(text.getvalue()))["ad"] == cells
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        'Total: Search, --,100,"5,000"\nTotal: Display, --,0,0\nTotal: Account, --,120,"6,000"\n',
+        ",Total,100,5000",
+        "\nGrand total,,100,5000\n,,,\n©2024 An ad platform\n",
+        "Total: Account,,100,5000\n" * 60,
+    ],
+    ids=["several", "second column", "notes", "longer than a block"],
+)
+@pytest.mark.usefixtures("small_batches")
+def test_a_reports_title_and_totals_are_skipped(footer, write, read, caplog):
+    title = 'Campaign report\n"March 1, 2024 - March 31, 2024"\nCampaign,Device,Clicks,Impr.\n'
+    path = write(title + "Brand,Phone,2,100\n" * 50 + footer)
+    with caplog.at_level(logging.INFO, "deepcross"):
+        assert read(path, expected=["Clicks"])["Clicks"] == ["2"] * 50
+    line = 54 + footer.startswith("\n")
+    assert re.search(f"line {line}: .* is a row of totals", caplog.text)
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_a_brand_named_total_is_data(write, read, caplog):
+    brands = ["Esso"] * 300 + ["Total"] * 50 + ["Shell", "Total"]
+    path = write("y,brand,year\n" + "".join(f"1,{brand},2024\n" for brand in brands))
+    assert read(path)["brand"] == brands
+    [warning] = caplog.messages
+    assert 'line 353: "Total" may be a row of totals, but is read as data' in warning

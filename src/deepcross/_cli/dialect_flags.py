@@ -24,6 +24,15 @@ _FLAGS = {
     "encoding": Annotated[
         str | None, _option("--encoding", "Such as cp1252. Default: UTF-8.", "NAME")
     ],
+    "quoting": Annotated[
+        str | None,
+        _option(
+            "--quoting",
+            'A quote in a quoted cell is double ("") or has a backslash (\\"). With none, quotes '
+            "are plain text. Default: double, with an error where it looks wrong.",
+            "KIND",
+        ),
+    ],
 }
 
 

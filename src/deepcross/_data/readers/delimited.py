@@ -15,8 +15,11 @@ import pyarrow.csv
 
 from deepcross._data import names
 from deepcross._data.limits import MAX_CELL_BYTES, MAX_ROW_BYTES
+from deepcross._data.readers import quotes
 from deepcross._data.readers.dialect import Record, find_layout, records
+from deepcross._data.readers.footer import Footer
 from deepcross._data.readers.reader import Chunk
+from deepcross._data.readers.rows import quote_advice, whole_rows
 from deepcross._data.readers.text import Block, TextFile
 from deepcross._data.values import cells
 from deepcross._dialect import Dialect
@@ -34,6 +37,7 @@ class DelimitedFile:
         self.name = text.name
         self._text = text
         self._layout = layout = find_layout(text.head, dialect, expected)
+        self._footer = Footer(text, layout)
         self.columns = layout.columns
         lines = text.head.encode().splitlines()
         self._header_line = lines[layout.header.line - 1] if layout.header and lines else None
@@ -64,34 +68,19 @@ class DelimitedFile:
         )
 
     def read(self, columns: Sequence[str]) -> Iterator[Chunk]:
-        chunks = (self._parse(block, columns) for block in self._blocks())
+        blocks = whole_rows(self._footer.remove(self._below_header()), self._text, self._layout)
+        chunks = (self._parse(block, columns) for block in blocks)
         with ThreadPoolExecutor(1) as pool:  # Parse the next block while the caller works.
             ahead = pool.submit(next, chunks, None)
             while chunk := ahead.result():
                 ahead = pool.submit(next, chunks, None)
                 yield chunk
 
-    def _blocks(self) -> Iterator[Block]:
-        """Yield blocks of whole rows, starting below the header. No block ends inside quotes."""
-        rest = Block(b"", 1)  # Text with an open quote, carried over to the next block.
+    def _below_header(self) -> Iterator[Block]:
         for block in self._text.blocks():
             if (skip := self._layout.first_line - block.line) > 0:
                 block = Block(_drop_lines(block.data, skip), self._layout.first_line)
-            if rest.data:
-                block = Block(rest.data + block.data, rest.line)
-            rest = Block(b"", block.line)
-            if b'"' in block.data and (tail := _unclosed_tail(block.data, self._layout.delimiter)):
-                block = Block(block.data[: -len(tail)], block.line)
-                rest = Block(tail, block.line + self._text.count_lines(block.data))
-            if block.data:
-                yield block
-            if len(rest.data) > MAX_ROW_BYTES:
-                break
-        if rest.data:
-            raise DeepcrossError(
-                f"{self.name}, line {rest.line}: a quote opens a cell and does not close it.\n"
-                'Close it. Inside a quoted cell, write a quote twice: "5"" screen"'
-            )
+            yield block
 
     def _parse(self, block: Block, columns: Sequence[str]) -> Chunk:
         wanted = list(columns) or self.columns[:1]  # One column is needed to count the rows.
@@ -115,7 +104,9 @@ class DelimitedFile:
 
     def _parse_with_arrow(self, data: bytes, columns: list[str]) -> list[pa.StringArray] | None:
         """Parse a block with Arrow. Return None if it needs the slower `csv` reader."""
-        quoted = b'"' in data
+        quoted = self._layout.quoting != "none" and b'"' in data
+        if self._layout.quoting == "backslash":
+            data = quotes.backslashes_to_doubled_quotes(data, self._layout.delimiter)
         if quoted and f'{self._layout.delimiter} "'.encode() in data:
             return None  # Arrow takes a quote after a space as part of the value.
         try:
@@ -124,6 +115,7 @@ class DelimitedFile:
                 pyarrow.csv.ReadOptions(column_names=self.columns, block_size=MAX_ROW_BYTES),
                 pyarrow.csv.ParseOptions(
                     delimiter=self._layout.delimiter,
+                    quote_char='"' if quoted else False,
                     newlines_in_values=quoted,
                     ignore_empty_lines=len(self.columns) > 1,
                 ),
@@ -163,7 +155,7 @@ class DelimitedFile:
         # Concatenated files each keep their byte-order mark.
         text = re.sub("(?m)^\ufeff", "", self._text.decode(block))
         try:
-            for record in records(text, self._layout.delimiter, block.line):
+            for record in records(text, self._layout.delimiter, self._layout.quoting, block.line):
                 line = record.last_line + 1
                 if record.cells == header:
                     raise DeepcrossError(
@@ -173,7 +165,7 @@ class DelimitedFile:
                 if len(record.cells) == width:
                     yield record
                 elif not record.is_blank:
-                    raise self._ragged_row_error(record)
+                    raise self._ragged_row_error(record, block)
                 elif width == 1:  # With one column, a blank line is a missing value.
                     yield record._replace(cells=[""])
         except csv.Error:
@@ -182,15 +174,20 @@ class DelimitedFile:
                 f"{MAX_CELL_BYTES:,} bytes.\nShorten it, or remove its column."
             ) from None
 
-    def _ragged_row_error(self, record: Record) -> DeepcrossError:
+    def _ragged_row_error(self, record: Record, block: Block) -> DeepcrossError:
         """Build the error for a row with the wrong number of cells."""
         top_line = self._layout.header.line if self._layout.header else self._layout.first_line
         shown = self._layout.delimiter.join(record.cells)
-        return DeepcrossError(
-            f"{self.name}, line {record.line}: line {top_line} has {len(self.columns)} cells, "
-            f"and this has {len(record.cells)}: {shown[:80]!r}.\n"
+        remedy = (
             f"Fix or delete the row, and quote any cell that holds {self._layout.delimiter!r}. "
             "If that is not the delimiter, give --delimiter."
+        )
+        source = block.data.splitlines()[record.line - block.line]
+        if advice := quote_advice(source, self._layout):
+            remedy += f" {advice}"
+        return DeepcrossError(
+            f"{self.name}, line {record.line}: line {top_line} has {len(self.columns)} cells, "
+            f"and this has {len(record.cells)}: {shown[:80]!r}.\n{remedy}"
         )
 
     def _locate(self, block: Block, row: int) -> str:
@@ -205,22 +202,3 @@ class DelimitedFile:
 def _drop_lines(data: bytes, count: int) -> bytes:
     lines = data[: 2 * MAX_ROW_BYTES].splitlines(keepends=True)
     return data[sum(map(len, lines[:count])) :]
-
-
-def _unclosed_tail(data: bytes, delimiter: str) -> bytes:
-    r"""Return the data from the first row with an unclosed quote onwards, or b"" if there is none.
-
-    Arrow would silently let a stray quote swallow the rows after it.
-
-    >>> _unclosed_tail(b'1,"a\nb"\n2,5" screen\n3,"c\n4,d\n', ",")
-    b'3,"c\n4,d\n'
-    """
-    separator = rf"\x{ord(delimiter):02x}"
-    pad = "" if delimiter == " " else " *"
-    rest = rf"[^{separator}\r\n]*"
-    quoted = rf'"(?:[^"]|"")*"{pad}'
-    partly_quoted = rf'"(?:[^"\r\n]|"")*"[^"{separator}\r\n]{rest}'  # As in: "Weird Al" Yankovic
-    cell = rf'{pad}(?:{quoted}|{partly_quoted}|[^" {separator}\r\n]{rest}|)'
-    rows = rf"\A(?:{cell}(?:{separator}{cell})*[\r\n])*"
-    tail: bytes = pc.replace_substring_regex(pa.scalar(data, pa.binary()), rows, "").as_py()
-    return tail

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from deepcross._data import names
+from deepcross._data.readers.quotes import backslashes_to_doubled_quotes
 from deepcross._data.values.numbers import MISSING_WORDS, has_decimal_commas, is_number
-from deepcross._dialect import DELIMITERS, Dialect
+from deepcross._dialect import DELIMITERS, Dialect, Quoting
 
 _SNIFFED_ROWS = 200
 _MAX_TITLE_ROWS = 20
@@ -38,11 +39,21 @@ class FileLayout:
     """One file's dialect and columns, after detection. Its data starts at ``first_line``."""
 
     delimiter: str
+    quoting: Quoting
     columns: list[str]
     header: Record | None
     first_line: int
     has_title: bool  # Whether there are rows above the header, which are skipped.
     decimal_commas: bool
+    number_columns: list[int]  # The positions of the columns that hold numbers in the first rows.
+
+    def could_be_row(self, line: str) -> bool:
+        """Whether a line, with its quotes as plain text, has the width and numbers of a row."""
+        cells = [cell.strip() for cell in line.split(self.delimiter)]
+        if len(cells) != len(self.columns):
+            return False
+        numbers = (cells[position] for position in self.number_columns)
+        return all(is_number(cell) or cell.casefold() in MISSING_WORDS for cell in numbers)
 
     def __str__(self) -> str:
         delimiter = DELIMITERS.get(self.delimiter, repr(self.delimiter))
@@ -56,10 +67,16 @@ class FileLayout:
         return ", ".join(parts)
 
 
-def records(text: str, delimiter: str, first_line: int = 1) -> Iterator[Record]:
+def records(text: str, delimiter: str, quoting: Quoting, first_line: int = 1) -> Iterator[Record]:
     """Parse text with the `csv` module. It is slow, so it is for detection and irregular blocks."""
-    lines = io.StringIO(text, newline="")
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    if quoting == "backslash":
+        text = backslashes_to_doubled_quotes(text.encode(), delimiter).decode()
+    reader = csv.reader(
+        io.StringIO(text, newline=""),
+        delimiter=delimiter,
+        skipinitialspace=delimiter != " ",
+        quoting=csv.QUOTE_NONE if quoting == "none" else csv.QUOTE_MINIMAL,
+    )
     line = first_line
     for cells in reader:
         yield Record(line, first_line + reader.line_num - 1, cells)
@@ -72,8 +89,8 @@ def find_layout(head: str, dialect: Dialect, expected: Sequence[str]) -> FileLay
     >>> print(find_layout("Sales\ny;price\n1;2,5\n0;3,5\n", Dialect(), ["y"]))
     semicolon-separated, header on line 2, the title above it is skipped
     """
-    delimiter = dialect.delimiter or _find_delimiter(head, expected)
-    rows = _first_rows(head, delimiter)
+    delimiter = dialect.delimiter or _find_delimiter(head, dialect.quoting, expected)
+    rows = first_rows(head, delimiter, dialect.quoting)
     start = 0 if dialect.header is False else _count_title_rows(rows, expected)
     first = rows[start]
     has_header = dialect.header
@@ -85,14 +102,23 @@ def find_layout(head: str, dialect: Dialect, expected: Sequence[str]) -> FileLay
     body = _same_width_cells(rows[start:])
     if has_header:
         body = body[1:]
+    columns = list(zip(*body, strict=True))
     return FileLayout(
         delimiter=delimiter,
+        quoting=dialect.quoting,
         columns=names.tidy(first.cells) if has_header else names.numbered(len(first.cells)),
         header=first if has_header else None,
         first_line=first.last_line + 1 if has_header else first.line,
         has_title=start > 0,
-        decimal_commas=any(map(has_decimal_commas, zip(*body, strict=True))),
+        decimal_commas=any(map(has_decimal_commas, columns)),
+        number_columns=[n for n, cells in enumerate(columns) if _are_numbers(cells)],
     )
+
+
+def _are_numbers(cells: Sequence[str]) -> bool:
+    """Whether some of the cells are numbers, and the others are missing."""
+    values = {cell.casefold() for cell in cells}.difference(MISSING_WORDS)
+    return bool(values) and all(map(is_number, values))
 
 
 def _same_width_cells(rows: list[Record]) -> list[list[str]]:
@@ -108,11 +134,11 @@ def _usual_width(rows: list[Record]) -> tuple[int, int]:
     return width, count
 
 
-def _first_rows(head: str, delimiter: str) -> list[Record]:
+def first_rows(head: str, delimiter: str, quoting: Quoting) -> list[Record]:
     """The first rows that are not blank, or one empty row if there are none."""
     rows: list[Record] = []
     try:
-        filled = (row for row in records(head, delimiter) if not row.is_blank)
+        filled = (row for row in records(head, delimiter, quoting) if not row.is_blank)
         rows.extend(itertools.islice(filled, _SNIFFED_ROWS))
     except csv.Error:
         pass  # An overlong cell. The rows before it are enough, and reading reports it by line.
@@ -127,8 +153,9 @@ class _DelimiterScore(NamedTuple):
     first_row_fits: bool = False  # Whether the first row has the usual width.
 
 
-def _score_delimiter(head: str, delimiter: str, expected: Sequence[str]) -> _DelimiterScore:
-    rows = _first_rows(head, delimiter)
+def _score_delimiter(
+    rows: list[Record], delimiter: str, expected: Sequence[str]
+) -> _DelimiterScore:
     width, count = _usual_width(rows)
     top = [row for row in rows[:_MAX_TITLE_ROWS] if len(row.cells) == width or len(row.cells) > 1]
     names_found = max((_count_expected_names(row, expected) for row in top), default=0)
@@ -143,9 +170,12 @@ def _score_delimiter(head: str, delimiter: str, expected: Sequence[str]) -> _Del
     return _DelimiterScore(names_found, consistency, first_row_fits)
 
 
-def _find_delimiter(head: str, expected: Sequence[str]) -> str:
+def _find_delimiter(head: str, quoting: Quoting, expected: Sequence[str]) -> str:
     """The delimiter that reveals the expected names, or else splits the rows most consistently."""
-    scores = {delimiter: _score_delimiter(head, delimiter, expected) for delimiter in DELIMITERS}
+    scores = {
+        delimiter: _score_delimiter(first_rows(head, delimiter, quoting), delimiter, expected)
+        for delimiter in DELIMITERS
+    }
     best = max(scores, key=scores.__getitem__)
     if scores[best] == scores[","] and not scores[best].consistency:
         return ","  # Nothing splits the rows, as in a file of one column.
@@ -199,7 +229,7 @@ def _is_header(rows: list[Record], expected: Sequence[str]) -> bool | None:
         below = [value for value in others if value.casefold() not in MISSING_WORDS]
         if is_number(cell) or cell in below:
             value_votes += 1
-        elif below and all(map(is_number, below)):
+        elif _are_numbers(below):
             name_votes += 1
     if not name_votes and not value_votes:
         return None
