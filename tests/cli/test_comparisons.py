@@ -1,11 +1,18 @@
 """`evaluate` with intervals, slices, groups, weights and another model, against scikit-learn."""
 
 import json
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import log_loss, roc_auc_score
+
+from deepcross import _evaluation
+from deepcross._data import Column, open_log
+from deepcross._model import folder
+from deepcross._settings import Role
 
 
 @pytest.fixture
@@ -55,6 +62,34 @@ def test_slices(scored, evaluate, deepcross):
     for value, rows in scored.groupby("age_group"):
         assert agree(found[value], figures(rows) | {"rows": len(rows)})
     assert "\n(missing)" in deepcross("evaluate model new.csv --by age_group").out
+
+
+def test_each_repeated_by_is_used_and_only_many_quantities_go_into_ranges(scored, evaluate):
+    scored.assign(shop_id=scored.index % 50, depth=scored.index).to_csv("log.csv", index=False)
+    columns = ["price", "view_count", "ad_id", "shop_id", "depth"]
+    flags = " ".join(f"--by {column}" for column in [*columns, "PRICE"])
+    found = pd.DataFrame(evaluate(f"model log.csv {flags}")["slices"]).groupby("column", sort=False)
+    assert list(found.rows.sum().items()) == [(column, 700) for column in columns]
+    sizes = [11, scored.view_count.nunique(), scored.ad_id.nunique(), 50, 10]
+    assert found.size().tolist() == sizes
+
+    *ranges, missing = found.get_group("price").to_dict("records")
+    assert missing["rows"] == scored.price.isna().sum()
+    for own in ranges:
+        test = own["value"].replace("[", ">= ").replace(", ", " and price < ").rstrip(")")
+        rows = scored.query(f"price {test}")
+        assert agree(own, figures(rows) | {"rows": len(rows)})
+        assert 50 < len(rows) < 85
+
+
+def test_the_models_group_column_is_the_default(scored):
+    model = folder.load(Path("model"))
+    model = replace(model, columns=[*model.columns, Column("visit", Role.group, "named")])
+    visits = scored.assign(visit=scored.index // 7)
+    found = _evaluation.evaluate(model, open_log(visits)).group_auc
+    assert found.groups == (visits.groupby("visit").click.nunique() == 2).sum()
+    assert _evaluation.evaluate(model, open_log(visits), group="").group_auc is None
+    assert _evaluation.evaluate(model, open_log(scored)).group_auc is None
 
 
 def test_group_auc_holds_across_files_and_unseen_groups(scored, evaluate):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,14 +11,18 @@ from typer import Exit, Option
 from deepcross._cli import options
 from deepcross._cli.dialect_flags import with_dialect_flags
 from deepcross._cli.flags import Flags, read_settings, with_flags
-from deepcross._cli.output import format_metric, metric_rows, show, show_json
+from deepcross._cli.output import show, show_json
 from deepcross._dialect import Dialect
-from deepcross._text import table
+from deepcross._errors import DeepcrossError
 
 if TYPE_CHECKING:
-    from deepcross._evaluation import Evaluation
+    from deepcross._model.model import Model
 
-CLEARLY_WORSE = 3  # The exit code.
+GATE_FAILED = 3  # The exit code.
+
+
+def _gate_option(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text, rich_help_panel="The gate: exit with 3 on failure")
 
 
 @with_flags("negative_rate")
@@ -26,88 +30,96 @@ CLEARLY_WORSE = 3  # The exit code.
 def evaluate(
     model_folder: options.SavedModel,
     data: options.Data,
-    by: Annotated[str | None, Option(metavar="COL", help="Give figures for each value.")] = None,
+    by: Annotated[
+        list[str] | None,
+        Option(metavar="COL", help="Give figures for each value or range. May be repeated."),
+    ] = None,
     group: Annotated[
-        str | None, Option(metavar="COL", help="Give AUC within groups, and resample by them.")
+        str | None,
+        Option(
+            metavar="COL",
+            help="Give AUC within groups, and resample by them. Default: the model's group column.",
+        ),
     ] = None,
     *,
     flags: Flags,
     against: Annotated[
-        Path | None,
-        Option(metavar="MODEL", help="Compare with another model; exit with 3 if clearly worse."),
+        Path | None, _gate_option("MODEL", "Fail if clearly worse than this model.")
+    ] = None,
+    against_column: Annotated[
+        str | None, _gate_option("COL", "Fail if clearly worse than these logged scores.")
+    ] = None,
+    calibration: Annotated[
+        str | None,
+        _gate_option(
+            "LOW,HIGH",
+            "Fail if predicted over observed clicks is outside this range. "
+            "Default in a comparison: 0.8,1.25, with allowances.",
+        ),
     ] = None,
     as_json: options.Json = False,
     dialect: Dialect,
 ) -> None:
     """Measure a model on rows whose clicks are known."""
     from deepcross import _evaluation
+    from deepcross._cli import evaluation_output
     from deepcross._cli.inputs import open_for
     from deepcross._model import folder
 
+    if against and against_column is not None:
+        raise DeepcrossError(
+            "--against and --against-column each name a baseline.\nGive one, or run evaluate twice."
+        )
+    calibration_range = None if calibration is None else _read_range(calibration)
     negative_rate = read_settings(None, flags).negative_rate
     model = folder.load(model_folder)
     other = folder.load(against) if against else None
-    log = open_for(model, data, dialect)
     evaluation = _evaluation.evaluate(
-        model, log, by=by, group=group, negative_rate=negative_rate, against=other
+        model,
+        open_for(model, data, dialect),
+        by=by or (),
+        group=group,
+        negative_rate=negative_rate,
+        against=other or against_column,
+        calibration=calibration_range,
+        files=_training_files([model, other] if other else [model], data, dialect),
     )
     if as_json:
-        show_json(_as_json(evaluation))
+        show_json(evaluation_output.as_json(evaluation))
     else:
-        show(_as_text(evaluation, by, against))
-    if evaluation.against and evaluation.against.verdict == "worse":
-        raise Exit(CLEARLY_WORSE)
+        show(evaluation_output.as_text(evaluation, baseline_name=str(against or against_column)))
+    if evaluation.failed:
+        raise Exit(GATE_FAILED)
 
 
-def _as_json(evaluation: Evaluation) -> dict[str, Any]:
-    result = asdict(evaluation.metrics) | {"auc_interval": evaluation.auc_interval}
-    if evaluation.group_auc:
-        result["group_auc"], result["groups"] = evaluation.group_auc
-    if evaluation.slices is not None:
-        slices = evaluation.slices.items()
-        result["slices"] = [{"value": value} | asdict(metrics) for value, metrics in slices]
-    if other := evaluation.against:
-        result["against"] = {
-            "figures": asdict(other.metrics),
-            "log_loss_difference": other.log_loss_difference,
-            "log_loss_interval": other.log_loss_interval,
-            "auc_difference": other.auc_difference,
-            "auc_interval": other.auc_interval,
-            "verdict": other.verdict,
-        }
-    return result
+def _read_range(text: str) -> tuple[float, float]:
+    error = DeepcrossError(
+        f'--calibration takes two numbers from 0 up, the lower first, not "{text}".\n'
+        "For example: --calibration 0.9,1.1"
+    )
+    try:
+        low, high = map(float, text.split(","))
+    except ValueError:
+        raise error from None
+    if not 0 <= low < high:
+        raise error
+    return low, high
 
 
-def _as_text(evaluation: Evaluation, by: str | None, against: Path | None) -> str:
-    overall = evaluation.metrics
-    lines = dict(metric_rows(overall))
-    lines["AUC"] += _interval(evaluation.auc_interval)
-    unit = " (predicted clicks over observed)"
-    lines["calibration"] = format_metric(overall.calibration, overall, unit)
-    if evaluation.group_auc:
-        auc, groups = evaluation.group_auc
-        lines["group AUC"] = (
-            f"{auc:.4f} (over the {groups:,} groups with both classes)"
-            if groups
-            else "undefined: no group has both classes"
-        )
-    if other := evaluation.against:
-        lines[f"against {against}"] = other.verdict
-        lines["  log loss"] = (
-            f"{other.log_loss_difference:+.4f}{_interval(other.log_loss_interval, '+')}"
-        )
-        if other.auc_difference is not None:
-            lines["  AUC"] = f"{other.auc_difference:+.4f}{_interval(other.auc_interval, '+')}"
-    text = table(list(lines.items()))
-    if by and evaluation.slices:
-        rows = [[by, "rows", "AUC", "log loss", "normalised entropy", "calibration"]]
-        for value, metrics in evaluation.slices.items():
-            numbers = metrics.auc, metrics.log_loss, metrics.normalized_entropy, metrics.calibration
-            cells = ["undefined" if number is None else f"{number:.4f}" for number in numbers]
-            rows.append(["(missing)" if value is None else value, f"{metrics.rows:,}", *cells])
-        text += "\n\n" + table(rows)
-    return text
+def _training_files(
+    models: Sequence[Model], data: Sequence[str], dialect: Dialect
+) -> dict[str, str]:
+    """The names of the files in `data` that one of the models was trained on, by digest."""
+    from deepcross._cli.inputs import open_for
+    from deepcross._data.readers.paths import digest, list_files
 
-
-def _interval(ends: tuple[float, float] | None, sign: str = "") -> str:
-    return f" (95% interval {ends[0]:{sign}.4f} to {ends[1]:{sign}.4f})" if ends else ""
+    known = {file_digest for model in models for file_digest in model.metadata.file_digests}
+    files = {}
+    for path in list_files(data):
+        if (file_digest := digest(path)) in known:
+            try:
+                open_for(models[0], [str(path)], dialect)
+            except DeepcrossError:
+                continue  # It has no rows. The empty parts of a daily job are alike every day.
+            files[file_digest] = str(path)
+    return files

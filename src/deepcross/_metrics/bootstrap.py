@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .accumulator import log_losses
+from .intervals import Interval
 from .rows import Floats
 
 BUCKETS = 512
@@ -65,7 +66,7 @@ class Bootstrap:
         return Deviations(auc=auc[1:] - auc[0], log_loss=loss[1:] - loss[0])
 
 
-def interval(metric: float | None, deviations: Floats) -> tuple[float, float] | None:
+def interval(metric: float | None, deviations: Floats) -> Interval | None:
     """Return a metric's 95% percentile interval, or None if it is undefined."""
     if metric is None or np.isnan(deviations).all():
         return None

@@ -5,19 +5,17 @@ import numpy as np
 from .rows import Floats
 
 
-def group_auc(
+def group_aucs(
     groups: np.ndarray, labels: Floats, probabilities: Floats, weights: Floats
-) -> tuple[float | None, int]:
-    """Return the mean AUC of the groups that have both classes, and the number of those groups.
-
-    Each group counts by the total weight of its rows.
+) -> tuple[Floats, Floats]:
+    """Return the AUC and the total weight of each group that has both classes, in order of id.
 
     >>> rows = np.array([[0, 0, 1, 1, 2], [0, 1, 0, 1, 1], [0.1, 0.2, 0.5, 0.5, 0.9], [1] * 5])
-    >>> group_auc(*rows)
-    (0.75, 2)
+    >>> group_aucs(*rows)
+    (array([1. , 0.5]), array([2., 2.]))
     """
     if not len(groups):
-        return None, 0
+        return np.empty(0), np.empty(0)
     order = np.lexsort((probabilities, groups))
     groups, scores = groups[order], probabilities[order]
     starts_group = np.append(True, groups[1:] != groups[:-1])
@@ -36,8 +34,5 @@ def group_auc(
     group_positives = np.add.reduceat(positives, first_runs)
     group_negatives = np.add.reduceat(negatives, first_runs)
     has_both = (group_positives > 0) & (group_negatives > 0)
-    if not has_both.any():
-        return None, 0
     aucs = wins[has_both] / (group_positives * group_negatives)[has_both]
-    group_weights = (group_positives + group_negatives)[has_both]
-    return float(np.average(aucs, weights=group_weights)), int(has_both.sum())
+    return aucs, (group_positives + group_negatives)[has_both]

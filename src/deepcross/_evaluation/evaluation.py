@@ -1,0 +1,158 @@
+"""One pass over labelled rows, which gathers every metric that was asked for."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from deepcross._data import Log, names
+from deepcross._errors import DeepcrossError
+from deepcross._evaluation.baseline import Baseline, LoggedScores, OtherModel
+from deepcross._evaluation.gate import Check, Gate, refuse_learnt_rows
+from deepcross._evaluation.groups import GroupAuc, Groups
+from deepcross._evaluation.learnt import LearntRows
+from deepcross._evaluation.overall import Comparison, Overall
+from deepcross._evaluation.rows import ClassWeights, Rows
+from deepcross._evaluation.slices import Slice, Slices
+from deepcross._evaluation.slicing import Slicing
+from deepcross._features.rows import labels_of
+from deepcross._metrics import Metrics
+from deepcross._metrics.bootstrap import BUCKETS
+from deepcross._metrics.intervals import Interval
+from deepcross._model.model import Model
+from deepcross._settings import Role
+from deepcross._targets.labelled import LabelledLog
+from deepcross._targets.weights import Weighting
+
+logger = logging.getLogger("deepcross")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    metrics: Metrics
+    auc_interval: Interval | None
+    slices: list[Slice]
+    group_auc: GroupAuc | None
+    against: Comparison | None
+    checks: list[Check]  # The gate's. Empty unless there is a baseline or a calibration range.
+
+    @property
+    def failed(self) -> list[str]:
+        return [check.name for check in self.checks if check.passed is False]
+
+
+def evaluate(
+    model: Model,
+    log: Log,
+    *,
+    by: Sequence[str] = (),
+    group: str | None = None,
+    negative_rate: float = 1.0,
+    against: Model | str | None = None,
+    calibration: Interval | None = None,
+    files: Mapping[str, str] | None = None,
+) -> Evaluation:
+    """Measure a model. With `against` or `calibration`, also put it through the gate.
+
+    `against` is another model, or a column of logged scores. `group` is by default the model's own
+    group column, if the log has it; "" is none. `files` names the log's files, by digest.
+    """
+    source, weighting = _weighted_source(model, log, negative_rate)
+    group = _default_group(model, log) if group is None else group
+    slicings = _slicings(model, log, by)
+    learnt, baseline = LearntRows(model, files or {}), _baseline(against, files or {})
+    other_columns = [*(slicing.column for slicing in slicings), *weighting.columns]
+    other_columns += [group] if group else []
+    other_columns += baseline.columns if baseline else []
+
+    classes, overall, baseline_overall = (
+        ClassWeights(),
+        Overall(model.target),
+        Overall(model.target),
+    )
+    slices = Slices(slicings, model.target, has_baseline=baseline is not None)
+    groups = Groups(group, has_baseline=baseline is not None) if group else None
+    rng = np.random.default_rng(0)
+    for batch, encoded in model.encoded(source, other_columns):
+        labels, scores = labels_of(encoded), model.predict(encoded)
+        weights = weighting.weights(batch, labels)
+        rows = Rows(
+            labels=labels,
+            scores=scores,
+            baseline_scores=baseline.scores(batch, labels) if baseline else scores,
+            weights=np.ones(len(batch)) if weights is None else weights,
+            impressions=np.ones(len(batch)),
+            units=(rng.random(len(batch)) * BUCKETS).astype(int),
+        )
+        if groups:
+            ids = groups.ids(batch)
+            groups.add(ids, rows)
+            rows = rows._replace(units=np.where(ids, ids, rows.units))  # A group is one unit.
+        learnt.add(encoded, labels)
+        classes.add(rows)
+        slices.add(batch, rows)
+        overall.add(rows, rows.scores)
+        if baseline:
+            baseline_overall.add(rows, rows.baseline_scores)
+    if not classes.sums.any():
+        raise DeepcrossError(f"{log.name} has no row with a label and a weight.\nGive it some.")
+
+    gate = Gate(classes, calibration) if baseline or calibration else None
+    if gate:
+        refuse_learnt_rows("the model", learnt.found)
+        refuse_learnt_rows("the --against model", baseline.learnt_from if baseline else None)
+        gate.refuse_too_few(log.name)
+    elif learnt.found:
+        logger.warning(
+            f"the model was trained on {learnt.found}, so these figures flatter it. "
+            "Measure it on newer rows."
+        )
+    metrics = overall.metrics()
+    comparison = overall.compared_with(baseline_overall) if baseline else None
+    group_auc = groups.compute() if groups else None
+    sliced = slices.compute(classes)
+    return Evaluation(
+        metrics=metrics,
+        auc_interval=overall.auc_interval(),
+        slices=sliced,
+        group_auc=group_auc,
+        against=comparison,
+        checks=gate.checks(metrics, comparison, group_auc, sliced) if gate else [],
+    )
+
+
+def _weighted_source(model: Model, log: Log, negative_rate: float) -> tuple[LabelledLog, Weighting]:
+    source = LabelledLog(log, model.target)
+    column = _column_with_role(model, Role.weight)
+    if column and not names.match([column], log.columns):
+        logger.warning(f'{log.name} has no column "{column}", so every row has the weight 1')
+        column = ""
+    if model.settings.negative_rate < 1 and negative_rate == 1 and not column:
+        logger.info(
+            "the model was trained on a sampled log. If these rows are sampled too, give "
+            "--negative-rate."
+        )
+    return source, Weighting.find(source, column, negative_rate)
+
+
+def _default_group(model: Model, log: Log) -> str:
+    column = _column_with_role(model, Role.group)
+    return column if column and names.match([column], log.columns) else ""
+
+
+def _column_with_role(model: Model, role: Role) -> str:
+    return next((column.name for column in model.columns if column.role is role), "")
+
+
+def _slicings(model: Model, log: Log, by: Sequence[str]) -> list[Slicing]:
+    """One for each column, however often and in whatever spelling it was named."""
+    roles = {column.name: column.role for column in model.columns}
+    columns = dict.fromkeys(names.match([name], log.columns).get(name, name) for name in by if name)
+    return [Slicing.find(log, column, roles.get(column, Role.ignored)) for column in columns]
+
+
+def _baseline(against: Model | str | None, files: Mapping[str, str]) -> Baseline | None:
+    if against is None:
+        return None
+    return LoggedScores(against) if isinstance(against, str) else OtherModel(against, files)
