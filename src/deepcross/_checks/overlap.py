@@ -74,6 +74,8 @@ class Version1OverlapCheck:
         self._first_hashes = np.empty(0, "<u4")
 
     def add(self, rows: pa.RecordBatch) -> None:
+        if not len(self._known) or len(self._first_hashes) == VERSION_1_ROWS:
+            return
         encoder = self._encoder
         keys = [np.zeros(len(rows), np.int64)]  # A log of nothing but lists has no other key.
         keys += [encoder.fields[slot.name].ids(rows).to_numpy() for slot in encoder.layout.singles]
@@ -86,7 +88,7 @@ class Version1OverlapCheck:
     def found(self) -> bool:
         """By chance, a training row equals one of these as often as two of these are equal."""
         rows = len(self._first_hashes)
-        if not rows or not len(self._known):
+        if not rows:
             return False
         hashes, counts = np.unique(self._first_hashes, return_counts=True)
         chance = min(1, (counts[counts > 1].sum() + 2) / rows)

@@ -62,7 +62,7 @@ def explain(
         model,
         encoded_rows(),
         encode=iter,  # `contributions` gets rows that are already encoded.
-        file_digests=list(map(digest, list_files(data))),
+        files={digest(path): str(path) for path in list_files(data)},
     )
     contributions = {"row": row} | explanation.contributions(chosen_row)[0]
     for note in explanation.notes:

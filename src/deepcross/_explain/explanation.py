@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from deepcross._explain.contributions import contributions
 from deepcross._explain.sample import Sample
 from deepcross._files import atomic_write
 from deepcross._model.model import Model
-from deepcross._model.seen import SeenRows
+from deepcross._model.learnt import LearntRows
 from deepcross._progress import progress
 
 
@@ -35,15 +35,15 @@ class Explanation:
         batches: Iterable[pa.RecordBatch],
         encode: Callable[[Any], Iterable[pa.RecordBatch]],
         *,
-        file_digests: Collection[str] = (),
+        files: Mapping[str, str] | None = None,
     ) -> None:
         self._sample = sample = Sample.draw(model, batches)
         self._encode = encode
         self._logits = model.logits(sample.rows)
-        seen = SeenRows(model, file_digests)
+        learnt = LearntRows(model, files or {})
         if sample.labels is not None:
-            seen.add(sample.rows)
-        has_training_rows = seen.found
+            learnt.add(sample.rows)
+        has_training_rows = learnt.found is not None
         evidence_rows = None
         if not has_training_rows and sample.labels is not None:
             evidence_rows = crosses.EvidenceRows.choose(self._logits, sample.labels)

@@ -11,7 +11,7 @@ from deepcross._checks.drift import DriftMonitor
 from deepcross._data import Batch, Column, Log, column_with_role, names
 from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._features.encoder import Encoder
-from deepcross._features.rows import LABEL
+from deepcross._features.rows import IMPRESSIONS, LABEL
 from deepcross._metrics import Metrics
 from deepcross._model.member import Member, mean_outputs
 from deepcross._progress import progress
@@ -56,16 +56,18 @@ class Model:
         After the last batch it reports unknown values, and warns of drift.
         """
         columns = list(dict.fromkeys([*self.encoder.columns, *other_columns]))
-        batches: Iterable[tuple[Batch, np.ndarray | None]]
+        batches: Iterable[tuple[Batch, np.ndarray | None, np.ndarray | None]]
         if isinstance(source, LabelledLog):
-            batches = ((batch, labels) for batch, labels, _ in source.batches(columns))
+            batches = source.batches(columns)
         else:
-            batches = ((batch, None) for batch in source.batches(columns))
+            batches = ((batch, None, None) for batch in source.batches(columns))
         threads = Threads()
         monitor = DriftMonitor(self.encoder)
         with progress("Scoring") as advance:
-            for batch, labels in batches:
+            for batch, labels, counts in batches:
                 rows = self.encode(batch, labels, threads)
+                if counts is not None:
+                    rows = rows.append_column(IMPRESSIONS, pa.array(counts))
                 monitor.add(rows)
                 yield batch, rows
                 advance(len(batch))
