@@ -19,8 +19,15 @@ NUMERIC = {
     "criteo": [f"I{i}" for i in range(1, 14)],
     "amazon": [],
     "bank": [
-        *("age", "campaign", "pdays", "previous", "emp.var.rate"),
-        *("cons.price.idx", "cons.conf.idx", "euribor3m", "nr.employed"),
+        "age",
+        "campaign",
+        "pdays",
+        "previous",
+        "emp.var.rate",
+        "cons.price.idx",
+        "cons.conf.idx",
+        "euribor3m",
+        "nr.employed",
     ],
 }
 SETS = list(NUMERIC)
@@ -29,6 +36,7 @@ SETS = list(NUMERIC)
 TORCH = ["torch==2.13.0"]
 INSTALLS = {
     "classic": [["catboost", "lightgbm", "scikit-learn", "pandas", "pyarrow"]],
+    "embedder": [TORCH, ["sentence-transformers"]],
     "fuxictr": [
         TORCH,
         ["fuxictr==2.3.9", "numpy<2", "polars<2", "pandas<3", "scikit-learn<1.5", "pyarrow<21"],
