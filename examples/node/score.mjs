@@ -5,21 +5,37 @@ import * as ort from "onnxruntime-web";
 
 const [path, json] = process.argv.slice(2);
 const rows = JSON.parse(json);
-const session = await ort.InferenceSession.create(await readFile(path));
+const file = await readFile(path);
+const session = await ort.InferenceSession.create(file);
+
+// ONNX Runtime's JavaScript API gives no metadata, so it is read from the file. Protobuf writes
+// the key, then the value's length in bytes of seven bits each, and then the value.
+function readMetadata() {
+  const key = "\n\x09deepcross\x12";
+  let at = file.lastIndexOf(key) + key.length;
+  let length = 0;
+  for (let shift = 0, more = true; more; shift += 7, at += 1) {
+    length |= (file[at] & 0x7f) << shift;
+    more = file[at] >= 0x80;
+  }
+  return JSON.parse(file.toString("utf8", at, at + length));
+}
 
 function toText(value) {
   if (Number.isInteger(value) && !Number.isSafeInteger(value)) {
     throw new Error(`${value} has lost digits. Write long ids as strings.`);
   }
-  return Array.isArray(value) ? value.map(toText).join("|") : String(value ?? "");
+  return String(value ?? "");
 }
 
 function toNumber(value) {
   return (value ?? "") === "" ? NaN : Number(value);
 }
 
-function toTensor(values, type, length) {
-  if (type === "string") return new ort.Tensor(type, values.map(toText));
+function toTensor(values, { type, shape: [, length] }, separator) {
+  if (type === "string") {
+    return new ort.Tensor(type, values.map((value) => [value].flat().map(toText).join(separator)));
+  }
   if (type === "float64") return new ort.Tensor(type, Float64Array.from(values, toNumber));
   const vectors = values.map((vector) => (vector?.length ? vector : Array(length).fill(NaN)));
   if (vectors.some((vector) => !Array.isArray(vector) || vector.length !== length)) {
@@ -29,10 +45,10 @@ function toTensor(values, type, length) {
 }
 
 const feeds = {};
-for (const { name, type, shape } of session.inputMetadata) {
-  const column = name.replace(/^input_(?=(probability|states)$)/, "");
-  const values = rows.map((row) => row[column]);
-  feeds[name] = toTensor(values, type, shape[1]);
+for (const { column, name, role, form } of readMetadata().inputs) {
+  const tensor = session.inputMetadata.find((input) => input.name === name);
+  const separator = (role === "multi" && form) || "|";
+  feeds[name] = toTensor(rows.map((row) => row[column]), tensor, separator);
 }
 const { probability } = await session.run(feeds);
 console.log(JSON.stringify([...probability.data]));

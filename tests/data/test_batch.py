@@ -1,4 +1,5 @@
 import json
+from datetime import time
 from decimal import Decimal
 
 import numpy as np
@@ -69,6 +70,36 @@ def test_long_ids_never_pass_through_a_float(write, read):
     assert read(np.array([ids], dtype=object).T)["c0"] == texts
 
 
+@pytest.mark.parametrize(
+    ("cells", "categories"),
+    [
+        ([r"\N", r" \N ", r"\Name", "N"], [None, None, r"\Name", "N"]),
+        (pa.array([Decimal(0), Decimal(7)], pa.decimal128(38, 9)), ["0", "7"]),
+        (["0E-18", "0E-9x"], ["0", "0E-9x"]),
+        (pa.array([90, None], pa.duration("s")), ["90", None]),
+        (pa.array([90 * 10**9, 10**8], pa.duration("ns")), ["90", "0.1"]),
+        (
+            pa.array([time(10), time(10, 0, 0, 500_000)], pa.time64("ns")),
+            ["10:00:00", "10:00:00.5"],
+        ),
+    ],
+)
+def test_a_category_is_the_value_that_was_meant(cells, categories):
+    assert batch_of(cells).categories("x").to_pylist() == categories
+
+
+def test_bytes_that_are_not_text_leave_their_neighbours_alone(read):
+    cells = [b"ad", b"\xff\x01", None]
+    for source in (pa.table({"x": cells}), pd.DataFrame({"x": cells})):
+        assert read(source)["x"] == ["ad", "ff01", None]
+
+
+def test_polars_int128_keeps_every_digit(read):
+    ids = pl.Series([2**100 + 1, None], dtype=pl.Int128)
+    frame = pl.DataFrame({"id": ids, "ids": pl.Series([[1, 2], []], dtype=pl.List(pl.Int128))})
+    assert read(frame, "lists") == {"id": [[str(2**100 + 1)], []], "ids": [["1", "2"], []]}
+
+
 def test_ids_that_a_frame_has_rounded_get_a_warning(caplog):
     batch_of([2.0**53 - 1]).categories("x")
     assert not caplog.messages
@@ -92,6 +123,9 @@ def test_a_category_does_not_depend_on_the_rest_of_its_batch(values):
     [
         (["1", "-2.5", "1.6e18", "inf", "", None], [1, -2.5, 1.6e18, inf, nan, nan]),
         (["NA", "NaN", "null", "N/A", r"\N", " +3 ", "−1", "1e+2"], [nan] * 5 + [3, -1, 100]),
+        (["--", " -- ", "\N{EM DASH}", "-1"], [nan, nan, nan, -1]),
+        (pa.array([1500, -250, None], pa.duration("ms")), [1.5, -0.25, nan]),
+        (pa.array([1_500_000_000], pa.duration("ns")), [1.5]),
         (["1,5", "1,250", "7", "1.234,5"], [1.5, 1.25, 7, 1234.5]),
         (["1,234.5", "1,250"], [1234.5, 1250]),
         (["1\u00a0234", "1'000"], [1234, 1000]),

@@ -14,6 +14,7 @@ MOMENTS = [datetime(2024, 2, 20, 1, 5, 9) + timedelta(hours=7 * n) for n in rang
 WRITERS = {
     "ISO": datetime.isoformat,
     "ISO with an offset": lambda t: f"{t:%Y-%m-%dT%H:%M:%S}.250-05:00",
+    "basic ISO": lambda t: f"{t:%Y%m%dT%H%M%S}Z",
     "Avazu": lambda t: f"{t:%y%m%d%H}",
     "digits": lambda t: f"{t:%Y%m%d%H%M%S}",
     "epoch": lambda t: str(int(t.replace(tzinfo=UTC).timestamp())),
@@ -60,6 +61,13 @@ def test_a_utc_offset_changes_the_order_but_not_the_hour():
     assert -np.diff(batch.days_since_epoch("time", column.form)) * 24 == pytest.approx([3.5])
 
 
+def test_basic_iso_is_read_beside_any_form_with_its_offset():
+    texts = ["20240315T143000Z", "20240315T0930-0500", "20240315T15+01", "1710513000"]
+    times = detect(texts)[1].times("time", "epoch")
+    assert times.part("hour").tolist() == [14, 9, 15, 14]
+    assert (times.instant - 1710513000).tolist() == [0, 0, -1800, 0]
+
+
 def test_digits_are_times_only_if_the_name_suggests_a_time():
     digits = [f"{t:%y%m%d%H}" for t in MOMENTS]
     assert detect(digits, "hour")[0].role == "time"
@@ -92,7 +100,7 @@ def test_a_bad_time_is_reported_with_its_row(cell, cause):
 
 
 @pytest.mark.parametrize(
-    "form", ["%m/%d/%Y, %I:%M %p", "%F %T,123", "%F %T EST", "%Y%m%dT%H%M%SZ", "%d/%b/%Y:%T +0000"]
+    "form", ["%m/%d/%Y, %I:%M %p", "%F %T,123", "%F %T EST", "%d/%b/%Y:%T +0000"]
 )
 def test_dates_that_are_not_read_get_a_warning(caplog, form):
     assert detect([t.strftime(form) for t in MOMENTS[:30]] * 2)[0].role == "categorical"

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -12,10 +13,19 @@ from numpy.typing import NDArray
 from deepcross._data import names
 from deepcross._data.limits import MAX_WEIGHT
 from deepcross._data.readers.reader import Chunk
-from deepcross._data.values.categories import may_be_rounded, to_categories, to_lists
-from deepcross._data.values.cells import BadCell
+from deepcross._data.stray_words import StrayWords
+from deepcross._data.values.categories import (
+    LIST_SEPARATOR,
+    RESPELLINGS,
+    Respellings,
+    may_be_rounded,
+    to_categories,
+    to_lists,
+    to_text,
+)
+from deepcross._data.values.cells import BadCell, quote
 from deepcross._data.values.labels import Label, LabelValues, to_labels
-from deepcross._data.values.numbers import to_numbers
+from deepcross._data.values.numbers import to_numbers, without_stray_words
 from deepcross._data.values.times import DAY, Times, to_times
 from deepcross._errors import DeepcrossError
 
@@ -23,9 +33,10 @@ Converted = TypeVar("Converted")
 
 
 class LogState:
-    """State shared by a log's batches: the label values seen, and the messages already logged."""
+    """State shared by a log's batches: what they have seen, and the messages already logged."""
 
     def __init__(self) -> None:
+        self.stray_words = StrayWords()
         self._label_values: dict[Label, LabelValues] = {}
         self._reported: set[str] = set()
 
@@ -48,13 +59,21 @@ class Batch:
         self._chunk = chunk
         self._state = state
         self._times: dict[str, Times] = {}
+        self._numbers: dict[str, NDArray[np.float64]] = {}
+        self._taken_from: tuple[Batch, np.ndarray] | None = None
 
     def __len__(self) -> int:
         return self._chunk.rows
 
     def take(self, rows: np.ndarray) -> "Batch":
         """The rows at these positions, which may repeat."""
-        return Batch(self._source, list(self._arrays), self._chunk.take(rows), self._state)
+        taken = Batch(self._source, list(self._arrays), self._chunk.take(rows), self._state)
+        taken._taken_from = self, rows
+        return taken
+
+    def with_only(self, name: str, array: pa.Array) -> "Batch":
+        """The same rows with one column, which holds `array`."""
+        return Batch(self._source, [name], replace(self._chunk, arrays=[array]), self._state)
 
     def raw(self, name: str) -> pa.Array:
         """The column as it was read: text from a text file, and typed from anything else."""
@@ -69,18 +88,33 @@ class Batch:
         except BadCell as error:
             raise self._error(name, error.row, str(error)) from None
 
-    def categories(self, name: str) -> pa.StringArray:
+    def categories(self, name: str, *, respellings: Respellings = RESPELLINGS) -> pa.StringArray:
         """The column as canonical text, with null for missing."""
-        self._warn_of_rounded_ids(name)
-        return self.convert(name, to_categories)
+        self.warn_of_rounded_ids(name)
+        return self.convert(name, partial(to_categories, respellings=respellings))
 
     def numbers(self, name: str) -> NDArray[np.float64]:
-        """The column as doubles, with NaN for missing."""
+        """The column as doubles, with NaN for missing. A cell that is no number is an error."""
         return self.convert(name, partial(to_numbers, decimal_commas=self._chunk.decimal_commas))
 
-    def lists(self, name: str) -> pa.ListArray:
+    def numbers_or_missing(self, name: str) -> NDArray[np.float64]:
+        """The column as doubles, with NaN also for a stray word.
+
+        The log counts those words, and warns of them or refuses them after its last batch.
+        """
+        # A cell is counted once, however often it is taken or asked for.
+        if self._taken_from:
+            whole, rows = self._taken_from
+            return np.asarray(whole.numbers_or_missing(name)[rows])
+        if name not in self._numbers:
+            self._numbers[name] = self._count_numbers_and_words(name)
+        return self._numbers[name]
+
+    def lists(
+        self, name: str, *, separator: str = LIST_SEPARATOR, respellings: Respellings = RESPELLINGS
+    ) -> pa.ListArray:
         """The column as lists of canonical text, with an empty list for missing."""
-        return self.convert(name, to_lists)
+        return self.convert(name, partial(to_lists, separator=separator, respellings=respellings))
 
     def times(self, name: str, form: str) -> Times:
         """The column parsed as times that are written in `form`."""
@@ -119,20 +153,41 @@ class Batch:
         seen = self._state.label_values(label)
         return self.convert(label.name, lambda array: to_labels(array, seen))
 
+    def warn_of_rounded_ids(self, name: str) -> None:
+        if may_be_rounded(self.raw(name)):
+            self.warn_once(
+                name,
+                "these ids are stored as floats, which are too short to hold them exactly. "
+                "Load the column as text or as integers.",
+            )
+
+    def warn_once(self, name: str, message: str) -> None:
+        """Log a warning about a column, unless another batch of the log already has."""
+        if self._state.is_first_report(f"{name}: {message}"):
+            logging.getLogger("deepcross").warning(f'{self._source}, column "{name}": {message}')
+
+    def _count_numbers_and_words(self, name: str) -> NDArray[np.float64]:
+        count = self._state.stray_words.count_of(name)
+        try:
+            numbers = to_numbers(self.raw(name), decimal_commas=self._chunk.decimal_commas)
+        except BadCell:
+            text, rows = self.convert(name, without_stray_words)
+            numbers = self.with_only(name, text).numbers(name)  # This raises any other fault.
+            if not count.words:
+                first = int(rows[0])
+                word = to_text(self.raw(name))[first]
+                count.first_word = f"{self._place(name, first)}: {quote(word)}"
+            count.words += len(rows)
+        count.numbers += int(np.count_nonzero(~np.isnan(numbers)))
+        return numbers
+
     def _require(self, name: str, is_valid: NDArray[np.bool_], message: str) -> None:
         """Raise `message` for the first row that is not valid."""
         if not is_valid.all():
             raise self._error(name, int(is_valid.argmin()), message)
 
     def _error(self, name: str, row: int, message: str) -> DeepcrossError:
-        place = f'{self._source}, {self._chunk.locate(row)}, column "{name}"'
-        return DeepcrossError(f"{place}: {message}")
+        return DeepcrossError(f"{self._place(name, row)}: {message}")
 
-    def _warn_of_rounded_ids(self, name: str) -> None:
-        if may_be_rounded(self.raw(name)) and self._state.is_first_report(f"rounded ids in {name}"):
-            logging.getLogger("deepcross").warning(
-                '%s, column "%s": these ids are stored as floats, which are too short to hold '
-                "them exactly. Load the column as text or as integers.",
-                self._source,
-                name,
-            )
+    def _place(self, name: str, row: int) -> str:
+        return f'{self._source}, {self._chunk.locate(row)}, column "{name}"'

@@ -25,6 +25,7 @@ from deepcross._runtime import KNOWN, MISSING, UNKNOWN
 from deepcross._settings import Role
 
 _ODD_TEXTS = ["", " ", "never seen", "日本語 é", "007", "1.0", "-0.0", "1.50", "True", "FALSE", "."]
+_RESPELLED_TEXTS = [r"\N", "0E-9", "1", "0"]
 _ODD_NUMBERS = [np.nan, 0.0, -0.0, np.inf, -np.inf, 1e30, -1.5]
 
 
@@ -75,7 +76,7 @@ class MultiExporter:
     ) -> Encoded:
         list_ids, states = [], []
         for feature, text in zip(features, inputs, strict=True):
-            ids = values.list_ids(text, feature.field)
+            ids = values.list_ids(text, feature.field, feature.separator)
             has_items = _any_in_row(ids.op("Equal", MISSING_ID).op("Not"))
             has_unknown = _any_in_row(ids.op("Equal", UNKNOWN_ID))
             list_ids.append(ids)
@@ -84,7 +85,8 @@ class MultiExporter:
 
     def probes(self, feature: MultiFeature, rows: int, rng: np.random.Generator) -> np.ndarray:
         texts = _probe_texts(feature)
-        lists = ["|".join(rng.choice(texts, length)) for length in rng.integers(0, 4, rows - 1)]
+        lengths = rng.integers(0, 4, rows - 1)
+        lists = [feature.separator.join(rng.choice(texts, length)) for length in lengths]
         return np.array(["", *lists], object)
 
 
@@ -141,8 +143,9 @@ class TimeExporter:
         """Moments from 2001 to 2030, in the column's form and in ISO's."""
         codes = {"YYYY": "Y", "YY": "y", "MM": "m", "DD": "d", "HH": "H", "mm": "M", "ss": "S"}
         date = re.sub("|".join(codes), lambda match: f"%{codes[match[0]]}", feature.form)
-        clocks = [""] if feature.form in times.DIGITS else ["", " %H:%M", " %I:%M:%S PM"]
-        formats = [*(date + clock for clock in clocks), "%Y-%m-%d", "%Y-%m-%dT%H:%M:%S.5-05:00"]
+        clocks = ["", " %H:%M", " %I:%M:%S PM"] if feature.form in times.DELIMITED_FORMS else [""]
+        iso = ["%Y-%m-%d", "%Y-%m-%dT%H:%M:%S.5-05:00", "%Y%m%dT%H%M%SZ", "%Y%m%dT%H%M+0100"]
+        formats = [*(date + clock for clock in clocks), *iso]
         texts = [""]
         for seconds in rng.integers(10**9, 19 * 10**8, rows - 1).tolist():
             chosen = str(rng.choice(formats))
@@ -195,4 +198,4 @@ def _probe_texts(feature: CategoricalFeature | MultiFeature) -> np.ndarray:
     """Known values, other spellings of them, and odd ones."""
     known = feature.field.vocabulary.values[:20].to_pylist()
     spellings = [text for value in known[:3] for text in (f" {value}  ", f"{value}.0")]
-    return np.array([*known * 3, *spellings, *_ODD_TEXTS], object)
+    return np.array([*known * 3, *spellings, *_ODD_TEXTS, *_RESPELLED_TEXTS], object)

@@ -17,12 +17,12 @@ class Clock(NamedTuple):
 
     @classmethod
     def read(cls, text: Value, form: str) -> "Clock":
-        """Read a vector of canonical texts, each in ISO's form or in the column's `form`."""
+        """Read a vector of canonical texts, each in an ISO form or in the column's `form`."""
         hours = text.graph.constant(np.nan)
-        for candidate in dict.fromkeys([times.ISO, form]):
+        for candidate in dict.fromkeys([*times.ISO_FORMS, form]):
             fits = text.op("RegexFullMatch", pattern=times.pattern(candidate))
             # A cast of any other text would fail, so that is replaced by one that fits.
-            stand_in = "1" if candidate == times.EPOCH else re.sub("[A-Za-z]", "1", candidate)
+            stand_in = "1" if candidate == times.EPOCH else re.sub("[YMDHms]", "1", candidate)
             hours = fits.where(_hours(fits.where(text, stand_in), candidate), hours)
         is_filled = text.op("Equal", "").op("Not")
         return cls(hours, hours.op("IsNaN").op("And", is_filled))
@@ -39,7 +39,12 @@ def _hours(text: Value, form: str) -> Value:
         for power, step in enumerate(times.EPOCH_STEPS, 1):
             unit = number.op("GreaterOrEqual", step).where(1000.0**power, unit)
         return _floor(number / unit / float(times.HOUR))
-    parts = _from_digits(text, form) if form in times.DIGITS else _from_spelling(text, form)
+    if form == times.BASIC_ISO:
+        parts = _from_basic_iso(text)
+    elif form in times.DIGITS:
+        parts = _from_digits(text, form)
+    else:
+        parts = _from_spelling(text, form)
     year = parts["Y"] + parts["Y"].op("Less", 100).where(2000, 0)
     year = year - parts["M"].op("Less", 3).where(1, 0)  # Starting in March puts the leap day last.
     days = year * 365 + year / 4 - year / 100 + year / 400 + ((parts["M"] + 9) % 12 * 153 + 2) / 5
@@ -52,6 +57,19 @@ def _from_digits(text: Value, form: str) -> dict[str, Value]:
     number = text.cast(np.int64)
     runs = re.finditer("Y+|M+|D+|H+", form)
     return {run[0][0]: number / 10 ** (len(form) - run.end()) % 10 ** len(run[0]) for run in runs}
+
+
+def _from_basic_iso(text: Value) -> dict[str, Value]:
+    """The year, month, day and hour of a time such as 20240315T143000Z."""
+    pieces = text.split("T", maxsplit=1)
+    clock = pieces.columns(1)
+    for ending in "Z+-.:":
+        clock = clock.split(ending, maxsplit=1).columns(0)
+    # Two, four or six digits are left. The hour is the first two.
+    hour = clock.cast(np.int64)
+    for digits in (4, 6):
+        hour = clock.op("RegexFullMatch", pattern=rf"\d{{{digits},}}").where(hour / 100, hour)
+    return _from_digits(pieces.columns(0), "YYYYMMDD") | {"H": hour}
 
 
 def _from_spelling(text: Value, form: str) -> dict[str, Value]:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from deepcross._data.values.categories import BOOLEANS, LIST_SEPARATOR, ZERO_FRACTION
+from deepcross._data.values.categories import BOOLEANS, ZERO_FRACTION
 from deepcross._export.graph import Graph, Value
 from deepcross._features.fields import Field
+from deepcross._features.respellings import respellings_for
 from deepcross._features.vocabulary import FIRST_ID, MISSING_ID, UNKNOWN_ID
 
 
@@ -30,16 +31,19 @@ def text_ids(texts: Value, fields: Sequence[Field]) -> Value:
     ids: list[int] = []
     for prefix, field in zip(prefixes, fields, strict=True):
         known = {text: i for i, text in enumerate(field.vocabulary.values.to_pylist(), FIRST_ID)}
+        known[""] = MISSING_ID
+        respellings = respellings_for(field.vocabulary)
+        known |= {text: known[meant] for text, meant in respellings.items() if meant in known}
         known |= {word: known[word.lower()] for word in BOOLEANS if word.lower() in known}
-        keys += [prefix, *(prefix + text for text in known)]
-        ids += [MISSING_ID, *known.values()]
+        keys += [prefix + text for text in known]
+        ids += known.values()
     prefixed = texts.graph.op("StringConcat", np.array(prefixes)[:, None], texts)
     return prefixed.look_up(np.array(keys, object), np.array(ids), default=UNKNOWN_ID)
 
 
-def list_ids(text: Value, field: Field) -> Value:
-    """The ids of lists joined by bars: `(n, longest list)`, padded with `MISSING_ID`."""
-    items = text.op("StringConcat", LIST_SEPARATOR).split(LIST_SEPARATOR)
+def list_ids(text: Value, field: Field, separator: str) -> Value:
+    """The ids of lists joined by `separator`: `(n, longest list)`, padded with `MISSING_ID`."""
+    items = text.op("StringConcat", separator).split(separator)
     return text_ids(canonical(items.reshape(-1)), [field]).op("Reshape", items.op("Shape"))
 
 

@@ -50,22 +50,29 @@ def _convert(entry: Input, values: list[Any]) -> np.ndarray:
         seconds = to_times(from_objects(values), entry.form, is_strict=True).clock
         texts = np.nan_to_num(np.floor(seconds)).astype("datetime64[s]").astype(str)
         return np.where(np.isnan(seconds), "", texts).astype(object)
+    separator = (entry.form or LIST_SEPARATOR) if entry.role == "multi" else None
     if kinds <= {str, int, NoneType}:
         # The fast path skips Arrow, since the graph normalises text by itself.
         strings = values if kinds <= {str} else ["" if v is None else str(v) for v in values]
-        if _is_short_ascii(entry, strings):
+        if _is_short_ascii(strings, separator):
             return np.array(strings, object)
+    # Respelling depends on the column's vocabulary, which only the graph has.
     cells = from_objects(values)
-    text = join_lists(to_lists(cells)) if entry.role == "multi" else to_categories(cells)
+    if separator:
+        text = join_lists(to_lists(cells, separator=separator, respellings={}), separator)
+    else:
+        text = to_categories(cells, respellings={})
     return np.asarray(text.fill_null("").to_numpy(zero_copy_only=False))
 
 
-def _is_short_ascii(entry: Input, texts: list[str]) -> bool:
-    """Whether the texts are ASCII and within the limits, so that they need no further check."""
+def _is_short_ascii(texts: list[str], separator: str | None) -> bool:
+    """Whether the texts are ASCII and within the limits, so that they need no further check.
+
+    A `separator` says that they are lists.
+    """
     if max(map(len, texts), default=0) > MAX_CELL_BYTES or not "".join(texts).isascii():
         return False
-    separators = (text.count(LIST_SEPARATOR) for text in texts)
-    return entry.role != "multi" or max(separators, default=0) < MAX_LIST_LENGTH
+    return not separator or all(text.count(separator) < MAX_LIST_LENGTH for text in texts)
 
 
 def _check_nesting(values: list[Any], *, takes_lists: bool) -> None:

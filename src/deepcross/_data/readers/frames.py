@@ -50,6 +50,8 @@ class Frame:
 def _to_table(frame: Any) -> pa.Table:
     """Convert a Polars or other Arrow-compatible table to an Arrow table, or raise."""
     if hasattr(frame, "to_arrow") and hasattr(frame, "columns"):
+        if type(frame).__module__.startswith("polars"):
+            frame = _with_int128_as_text(frame)
         frame = frame.to_arrow()  # Through `pa.table`, Polars would export string views.
     if hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "schema"):
         return frame if isinstance(frame, pa.Table) else pa.table(frame)
@@ -57,6 +59,15 @@ def _to_table(frame: Any) -> pa.Table:
     raise DeepcrossError(
         f"cannot read data from a {type(frame).__name__}{shape}.\n"
         "Pass a path, a list of paths, a pandas, Polars or Arrow table, or a 2-D NumPy array."
+    )
+
+
+def _with_int128_as_text(frame: Any) -> Any:
+    """A Polars frame with its 128-bit integers as text, since Arrow has no such type."""
+    types = {name: str(dtype) for name, dtype in frame.schema.items() if "Int128" in str(dtype)}
+    lists = ("List", "Array")
+    return frame.cast(
+        {n: list[str] if kind.startswith(lists) else str for n, kind in types.items()}
     )
 
 

@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from deepcross._data.schema.hints import split_words
 from deepcross._data.values import times
+from deepcross._data.values.cells import tolerated_misfits
 
 _TIME_WORDS = {
     "time",
@@ -46,14 +47,17 @@ def detect_forms(name: str, text: pa.StringArray, *, is_known_time: bool = False
     """
     text = text[:: max(1, len(text) // 2000)]
     text = text.filter(times.is_present(text))
-    min_matches = _min_matches(len(text))
-    is_date = _matches_any(text, times.DELIMITED_FORMS)
-    if is_date.sum() >= min_matches:
-        dates = text.filter(is_date)
-        others = dates.filter(~times.matches(dates, times.ISO))
-        return times.matching_delimited_forms(others) if len(others) else [times.ISO]
+    min_matches = max(1, len(text) - tolerated_misfits(len(text)))
+    # A column in any form may also hold ISO times.
+    is_iso = _matches_any(text, times.ISO_FORMS)
+    is_other_date = _matches_any(text, times.DELIMITED_FORMS) & ~is_iso
+    if (is_iso | is_other_date).sum() >= min_matches:
+        if is_other_date.any():
+            return times.matching_delimited_forms(text.filter(is_other_date))
+        return [times.ISO if times.matches(text, times.ISO).any() else times.BASIC_ISO]
     if not is_known_time and not is_named_like_time(name):
         return []
+    text, min_matches = text.filter(~is_iso), min_matches - int(is_iso.sum())
     words = set(split_words(name))
     is_named_like_date = not words.isdisjoint({"date", "day", "dt", "ds"})
     digit_forms = list(times.DIGITS)
@@ -93,9 +97,3 @@ def _all_match(text: pa.StringArray, pattern: str) -> bool:
 
 def _matches_any(text: pa.StringArray, forms: tuple[str, ...]) -> np.ndarray:
     return np.asarray(np.any([times.matches(text, form) for form in forms], axis=0))
-
-
-def _min_matches(count: int) -> int:
-    """How many of `count` values must fit a form. Of more than five, one or 1% may fail."""
-    tolerated = max(1, count // 100) if count > 5 else 0
-    return max(1, count - tolerated)

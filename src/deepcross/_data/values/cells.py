@@ -27,6 +27,11 @@ def quote(value: object) -> str:
     return f'"{text}"' if len(text) <= 40 else f'"{text[:37]}..."'
 
 
+def tolerated_misfits(count: int) -> int:
+    """How many of so many values may be odd ones out: 1%, or one among more than five."""
+    return max(1, count // 100) if count > 5 else 0
+
+
 def unwrap(array: pa.Array) -> pa.Array:
     """Decode a dictionary or extension array to plain values. Return any other array as it is."""
     if pa.types.is_dictionary(array.type):

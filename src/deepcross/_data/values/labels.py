@@ -103,9 +103,7 @@ def find_label_problem(
     invalid = sum(
         count for value, count in counts.items() if value.casefold() not in _STANDARD_LABELS
     )
-    rows = sum(counts.values())
-    tolerated = max(1, rows // 100) if rows > 5 else 0
-    if not _is_ambiguous(folded) and invalid <= tolerated:
+    if not _is_ambiguous(folded) and invalid <= cells.tolerated_misfits(sum(counts.values())):
         return None
     example = ",".join(values[-2:] if len(values) > 3 else values[-1:])
     if len(values) > 2:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from deepcross._data.values import cells
-from deepcross._data.values.categories import to_float64, to_text
+from deepcross._data.values.categories import to_float64, to_seconds, to_text
 from deepcross._data.values.cells import BadCell, quote
 
 
@@ -19,7 +19,9 @@ def _thousands(separator: str) -> str:
 
 
 # These words and patterns are all for lower-case text.
-MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", r"\n", "?", "-")
+_DASHES = ("-", "--", "---", "\N{EN DASH}", "\N{EM DASH}")
+_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", r"\n", "?")
+MISSING_WORDS = (*_WORDS, *_DASHES)
 
 _SPACE = "[ '’\u00a0\u202f]"  # Spaces and apostrophes, which can only separate thousands.
 _EXPONENT = r"(?:e[-+]?\d+)?"
@@ -33,6 +35,8 @@ _DECIMAL_COMMA_NUMBER = (
     rf"|{_thousands('[.]')},\d+|{_thousands(_SPACE)}(?:,\d+)?)"
 )
 NUMBER = f"(?:{_DECIMAL_POINT_NUMBER}|{_DECIMAL_COMMA_NUMBER})"
+
+_READABLE = f"^(?:{NUMBER}|true|false)$"
 
 _FORMAT_ADVICE = "Write all numbers with a decimal point and no thousands separator."
 
@@ -50,6 +54,8 @@ def to_numbers(array: pa.Array, *, decimal_commas: bool = False) -> NDArray[np.f
         doubles = to_float64(array)
     elif pa.types.is_integer(array.type) or pa.types.is_boolean(array.type):
         doubles = array.cast(pa.float64(), safe=False)
+    elif pa.types.is_duration(array.type):
+        doubles = to_seconds(array)
     else:
         text = cells.empty_to_null(to_text(array))
         if decimal_commas:
@@ -60,6 +66,18 @@ def to_numbers(array: pa.Array, *, decimal_commas: bool = False) -> NDArray[np.f
             doubles = cells.map_distinct(text, _parse)
     numbers: NDArray[np.float64] = doubles.to_numpy(zero_copy_only=False, writable=True)
     return numbers
+
+
+def without_stray_words(array: pa.Array) -> tuple[pa.StringArray, NDArray[np.intp]]:
+    """The column with null for each cell that is neither a number nor missing, and those rows.
+
+    >>> text, rows = without_stray_words(pa.array(["1995", "NA", "#DIV/0!"]))
+    >>> text.to_pylist(), rows.tolist()
+    (['1995', 'NA', None], [2])
+    """
+    text = to_text(array)
+    is_stray = cells.map_distinct(text, _are_stray_words).fill_null(False)
+    return pc.if_else(is_stray, None, text), np.flatnonzero(is_stray)
 
 
 def is_number(cell: str) -> bool:
@@ -78,6 +96,10 @@ def normalize(text: pa.StringArray) -> pa.StringArray:
     """Trim and lower-case the text, and replace the words for a missing number with null."""
     text = pc.utf8_lower(pc.utf8_trim_whitespace(text))
     return pc.if_else(pc.is_in(text, pa.array(MISSING_WORDS)), None, text)
+
+
+def _are_stray_words(values: pa.StringArray) -> pa.BooleanArray:
+    return pc.invert(pc.match_substring_regex(normalize(values), _READABLE))
 
 
 def _refuse_thousands_points(text: pa.StringArray) -> None:
@@ -99,17 +121,13 @@ def _refuse_thousands_points(text: pa.StringArray) -> None:
 
 def _parse(values: pa.StringArray) -> pa.DoubleArray:
     """Parse the formats that Arrow's cast refuses. Raise if they are mixed or ambiguous."""
+    if (row := cells.first_true(_are_stray_words(values))) >= 0:
+        raise BadCell(row, f"{quote(values[row])} is not a number.\nCorrect or empty the cell.")
     text = normalize(values)
     for word, digit in (("true", "1"), ("false", "0")):
         text = pc.if_else(pc.equal(text, word), digit, text)
     not_point = pc.invert(pc.match_substring_regex(text, f"^{_DECIMAL_POINT_NUMBER}$"))
     not_comma = pc.invert(pc.match_substring_regex(text, f"^{_DECIMAL_COMMA_NUMBER}$"))
-    if (row := cells.first_true(pc.and_(not_point, not_comma))) >= 0:
-        raise BadCell(
-            row,
-            f"{quote(values[row])} is not a number.\n"
-            "Correct or empty the cell, or read the column as categories with --categorical.",
-        )
     comma_row = cells.first_true(not_point)  # A value that needs a decimal comma, or -1.
     point_row = cells.first_true(not_comma)  # A value that needs a decimal point, or -1.
     if comma_row >= 0 and point_row >= 0:

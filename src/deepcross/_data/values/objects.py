@@ -3,10 +3,13 @@
 import json
 import math
 from collections.abc import Sequence
+from types import NoneType
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+
+from deepcross._data.values.categories import bytes_text
 
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 _ITEM_TYPES = {
@@ -21,8 +24,8 @@ _ITEM_TYPES = {
 def from_objects(values: Sequence[object] | np.ndarray[Any, Any]) -> pa.Array:
     """Convert each value to the text that a file would hold. If any is a list, all become lists.
 
-    Lists that hold only floats keep them. Arrow's own inference would refuse a mixture of types, or
-    turn its integers into floats.
+    Lists that hold only floats keep them, and a column of raw bytes stays bytes. Arrow's own
+    inference would refuse a mixture of types, or turn its integers into floats.
 
     >>> from_objects([2**53 + 1, 0.5, "a", True, float("nan")]).to_pylist()
     ['9007199254740993', '0.5', 'a', 'True', None]
@@ -31,7 +34,10 @@ def from_objects(values: Sequence[object] | np.ndarray[Any, Any]) -> pa.Array:
         return pa.array(values, pa.string(), from_pandas=True)
     except (pa.ArrowException, UnicodeError):
         pass
-    if any(isinstance(value, _LISTS) for value in values):
+    types = set(map(type, values))
+    if types - {NoneType} == {bytes}:
+        return pa.array(values, pa.binary())
+    if any(issubclass(kind, _LISTS) for kind in types):
         if (lists := _uniform_lists(values)) is not None:
             return lists
         return pa.array([_items(value) for value in values], pa.list_(pa.string()))
@@ -74,5 +80,5 @@ def _text(value: object) -> str | None:
     if isinstance(value, dict):
         return json.dumps(value, default=str, skipkeys=True)
     if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
+        return bytes_text(value)
     return str(value).encode(errors="backslashreplace").decode()  # Escape lone surrogates.

@@ -16,6 +16,8 @@ from deepcross._data.values.cells import BadCell, quote
 from deepcross._data.values.numbers import normalize
 
 ISO = "YYYY-MM-DD"
+BASIC_ISO = "YYYYMMDDTHHmmss"  # ISO 8601 without separators, such as 20240315T143000Z.
+ISO_FORMS = (ISO, BASIC_ISO)
 EPOCH = "epoch"  # Unix time, in seconds or in milli-, micro- or nanoseconds.
 COUNT = "count"  # Numbers that only give an order, such as day 1, 2, 3.
 # Dates with separators, which a time of day may follow.
@@ -47,10 +49,13 @@ _DIGIT_PARTS = {
     "ss": r"[0-5]\d",
 }
 _DELIMITED_PARTS = {"YYYY": r"\d{4}", "MM": "0?[1-9]|1[0-2]", "DD": r"0?[1-9]|[12]\d|3[01]"}
+_SECOND = r"(?P<s>(?:[0-5]\d|60)(?:\.\d+)?)"
+_OFFSET = r"(?P<zone>[-+]\d\d)(?::?(?P<minutes>\d\d))?"
 _TIME_OF_DAY = (
-    r"(?:[ T](?P<H>[01]?\d|2[0-3])(?::(?P<m>[0-5]\d)(?::(?P<s>(?:[0-5]\d|60)(?:\.\d+)?))?"
-    r"(?: ?(?P<half>[AP]M))?(?: ?(?:Z|UTC|(?P<zone>[-+]\d\d)(?::?(?P<minutes>\d\d))?))?)?)?"
+    rf"(?:[ T](?P<H>[01]?\d|2[0-3])(?::(?P<m>[0-5]\d)(?::{_SECOND})?"
+    rf"(?: ?(?P<half>[AP]M))?(?: ?(?:Z|UTC|{_OFFSET}))?)?)?"
 )
+_BASIC_TIME_OF_DAY = rf"T(?P<H>[01]\d|2[0-3])(?::?(?P<m>[0-5]\d)(?::?{_SECOND})?)?(?:Z|{_OFFSET})?"
 
 
 class Times(NamedTuple):
@@ -76,6 +81,8 @@ def pattern(form: str) -> str:
     """The regular expression for a form, in the RE2 syntax that Arrow and ONNX Runtime use."""
     if form in _NUMBER_PATTERNS:
         return rf"(?P<n>{_NUMBER_PATTERNS[form]}(?:\.\d+)?)"
+    if form == BASIC_ISO:
+        return pattern("YYYYMMDD") + _BASIC_TIME_OF_DAY
     parts = _DIGIT_PARTS if form in DIGITS else _DELIMITED_PARTS
     if form.endswith("YYYY"):
         parts = parts | {"YYYY": r"\d{4}|\d\d"}
@@ -130,8 +137,9 @@ def to_times(array: pa.Array, form: str, *, is_strict: bool = False) -> Times:
     indices = encoded.indices.fill_null(-1).to_numpy()
     # The clock and the instant of each distinct value. Missing cells index the extra NaN, at -1.
     seconds = np.full((2, len(distinct) + 1), np.nan)
-    is_iso = matches(distinct, ISO)
-    for mask, expected_form in ((is_iso, ISO), (~is_iso & is_present(distinct), form)):
+    is_iso, is_basic_iso = matches(distinct, ISO), matches(distinct, BASIC_ISO)
+    is_other = ~is_iso & ~is_basic_iso & is_present(distinct)
+    for mask, expected_form in ((is_iso, ISO), (is_basic_iso, BASIC_ISO), (is_other, form)):
         if len(positions := np.flatnonzero(mask)):
             try:
                 text = distinct.take(positions)

@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross._data import Batch, Column
+from deepcross._features import legacy_cells
 from deepcross._features.buckets import Buckets
 from deepcross._features.feature import Feature
 from deepcross._features.fields import Field
@@ -48,6 +49,7 @@ logger = logging.getLogger("deepcross")
 class _State(msgspec.Struct):
     edges: tuple[float, ...]
     logarithmic: bool
+    legacy_cells: bool = True  # Format version 1 had no such key.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -69,6 +71,7 @@ class NumericFeature(Feature):
 
     edges: tuple[float, ...] = (0.0,)
     logarithmic: bool = False
+    legacy_cells: bool = False  # See the module of that name.
 
     @classmethod
     def create(cls, column: Column, settings: Settings) -> Self:
@@ -77,7 +80,9 @@ class NumericFeature(Feature):
         return cls(column=column.name, fields=(Field.empty(column.name, pa.float64()),))
 
     def read(self, batch: Batch) -> dict[str, pa.Array]:
-        return {self.column: pa.array(batch.numbers(self.column))}
+        if self.legacy_cells:
+            batch = legacy_cells.with_stored_units(batch, self.column)
+        return {self.column: pa.array(batch.numbers_or_missing(self.column))}
 
     def vocabulary_builder(self, field: Field, max_values: int) -> VocabularyBuilder:
         return BinningBuilder(field.vocabulary, max_values)
@@ -135,12 +140,21 @@ class NumericFeature(Feature):
         return Buckets(bucket_of_row, [*names, "missing"])
 
     def state(self) -> dict[str, Any]:
-        return msgspec.structs.asdict(_State(edges=self.edges, logarithmic=self.logarithmic))
+        state = _State(
+            edges=self.edges, logarithmic=self.logarithmic, legacy_cells=self.legacy_cells
+        )
+        return msgspec.structs.asdict(state)
 
     @classmethod
     def from_state(cls, column: str, fields: tuple[Field, ...], state: Mapping[str, Any]) -> Self:
         stored = msgspec.convert(state, _State)
-        return cls(column=column, fields=fields, edges=stored.edges, logarithmic=stored.logarithmic)
+        return cls(
+            column=column,
+            fields=fields,
+            edges=stored.edges,
+            logarithmic=stored.logarithmic,
+            legacy_cells=stored.legacy_cells,
+        )
 
     def _numbers(self, rows: pa.RecordBatch) -> np.ndarray:
         return np.asarray(self.values(rows).to_numpy())
