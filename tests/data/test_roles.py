@@ -1,11 +1,14 @@
+from types import MappingProxyType
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 
-from deepcross._data import Label, find_roles, open_log
+from deepcross._data import Label, Log, find_roles, open_log
+from deepcross._data.readers.frames import Frame
 from deepcross._errors import DeepcrossError
-from deepcross._settings import Settings
+from deepcross._settings import Role, Settings
 
 ROWS = 2000
 rng = np.random.default_rng(0)
@@ -33,6 +36,11 @@ CASES = {
     "list prices": ("price", np.resize([199, 499, 999, 1999], ROWS), "numeric"),
     "a count of categories": ("num_category", COUNTS, "numeric"),
     "named id": ("adId", COUNTS, "categorical"),
+    "named like an ad group": ("adgroup", COUNTS, "categorical"),
+    "named like a category": ("cate", COUNTS, "categorical"),
+    "named by a compound": ("usertype", COUNTS, "categorical"),
+    "a quantity that ends in a code's name": ("days_since_query", COUNTS, "numeric"),
+    "numbers with dashes for none": ("x", np.resize(["1.5", "--", "2"], ROWS), "numeric"),
     "named kind": ("price_type", COUNTS, "categorical"),
     "ids with gaps": ("user", np.where(COUNTS > 20, np.nan, COUNTS), "categorical"),
     "scattered codes": ("x", rng.choice(10**5, 200)[COUNTS], "categorical"),
@@ -78,11 +86,17 @@ def test_a_tiny_table_keeps_columns_that_never_repeat():
     assert roles(table) == {"ad": "categorical", "x": "numeric"}
 
 
-def test_a_stray_word_among_numbers_is_reported_with_its_row(write):
-    path = write("y,x\n" + "".join(f"0,{n % 9}\n" for n in range(50)) + "1,twelve\n")
-    with pytest.raises(DeepcrossError, match='line 52, column "x": "twelve" is not a number'):
-        roles(path, "y")
-    assert roles(path, "y", categorical=["x"])["x"] == "categorical"
+def test_a_pandas_category_of_integers_is_categorical():
+    assert roles(pd.DataFrame({"x": COUNTS, "z": pd.Categorical(COUNTS)})) == {
+        "x": "numeric",
+        "z": "categorical",
+    }
+
+
+def test_durations_and_decimal_ids_are_judged_by_what_they_mean():
+    ids = pa.array(COUNTS - 1).cast(pa.decimal128(38, 9))
+    table = pa.table({"x": pa.array(COUNTS * 10**12, pa.duration("ns")), "ad_id": ids})
+    assert roles(table) == {"x": "numeric", "ad_id": "categorical"}
 
 
 @pytest.mark.parametrize(
@@ -114,8 +128,58 @@ def test_a_sorted_log_loses_no_column():
 
 
 @pytest.mark.usefixtures("small_batches")
-def test_only_a_sample_is_read(write):
-    assert roles(write("y,ad\n" + "0,a\n" * 500 + "ragged\n"), "y")["ad"] == "categorical"
+@pytest.mark.parametrize(
+    ("first", "later", "role", "form"),
+    [
+        (["a", "b"], ["a|b", "b|c"], "multi", ""),
+        (["a", "b"], ["a;b", "b;a"], "multi", ";"),
+        (["1", "2"], ["ab", "cd", "ef"], "categorical", ""),
+        (["NA"], ["0.5", "1.5"], "numeric", ""),
+        (["01/02/2024", "02/02/2024"], ["02/25/2024"], "time", "MM/DD/YYYY"),
+        (["[]"], ["[0.5, 1]", "[2, 1.5]"], "vector", "2"),
+    ],
+)
+def test_a_role_does_not_depend_on_the_order_of_rows(first, later, role, form):
+    cells = [*np.resize(first, 300), *np.resize(later, 300)]
+    for ordered in (cells, cells[::-1]):
+        [column] = find_roles(open_log(pa.table({"x": ordered})), label=None)
+        assert (column.role, column.form) == (role, form)
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_a_column_that_is_filled_only_in_its_last_rows_is_judged_by_them():
+    table = pa.table({"x": [None] * 998 + ["0.5", "1.5"], "serial": range(1000)})
+    assert roles(table) == {"x": "numeric", "serial": "categorical"}
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_a_sampled_cell_that_is_refused_is_named_by_its_row():
+    with pytest.raises(DeepcrossError, match=r"row 70 .* the cell has 70,000 bytes"):
+        roles(pa.table({"x": ["a"] * 70 + ["b" * 70_000]}))
+
+
+@pytest.mark.usefixtures("small_batches")
+def test_only_the_start_is_read_if_every_role_is_named(write):
+    path = write("y,ad\n" + "0,a\n" * 500 + "ragged\n")
+    assert roles(path, "y", categorical=["ad"])["ad"] == "categorical"
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({}, ["weight", "numeric"]),
+        ({"features": ["x"]}, ["weight", "numeric"]),
+        ({"features": ["w"]}, ["numeric", "ignored"]),
+        ({"ignore": ["w"]}, ["ignored", "numeric"]),
+        ({"weight": "x"}, ["numeric", "weight"]),
+    ],
+)
+def test_a_format_gives_a_role_unless_a_setting_names_the_column_or_the_role(given, expected):
+    class WeightedLog(Log):
+        implied_roles = MappingProxyType({"w": Role.weight})
+
+    log = WeightedLog("log", [Frame(pa.table({"w": [0.5, 2], "x": [1.5, 3]}))], ())
+    assert [column.role for column in find_roles(log, None, Settings(**given))] == expected
 
 
 def test_overrides_win():

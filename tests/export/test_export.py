@@ -181,9 +181,11 @@ def test_a_graph_that_disagrees_is_not_written(model, path, monkeypatch):
 )
 def test_node_scores_the_file(train, score, path):
     titles = np.random.default_rng(0).normal(size=(len(LOG), 3)).tolist()
-    model = train(LOG.append_column("title", [titles]))
+    tags = ["a;b", "b", "b;c", "c;a;b", "a"]
+    model = train(LOG.append_column("title", [titles]).append_column("tags", [tags * 400]))
     file.export(model, path)
     rows = ad_log(5, seed=3).drop_columns("click").append_column("title", [[*titles[:4], None]])
+    rows = rows.append_column("tags", [[cell.split(";") for cell in tags]])
     rows = rows.set_column(rows.column_names.index("price"), "price", pa.nulls(5, "f8"))
     sent = [r | {"price": "", "interests": r["interests"].split("|")} for r in rows.to_pylist()]
     command = ["node", NODE_EXAMPLE / "score.mjs", path, json.dumps(sent)]

@@ -7,23 +7,30 @@ from dataclasses import dataclass
 from deepcross._data import names
 from deepcross._data.log import Log, missing_column
 from deepcross._data.schema.guess import ROW_ID, check_named_role, guess_role
-from deepcross._data.schema.sample import Sample, resample_empty_columns, take_sample
+from deepcross._data.schema.sample import Sample, take_samples
+from deepcross._data.schema.separators import given_separator
 from deepcross._data.values.labels import Label, find_label_problem
 from deepcross._data.values.times import COUNT
 from deepcross._errors import DeepcrossError
 from deepcross._settings import NamedRole, Role, Settings
 
 _NOT_FEATURES = (Role.label, Role.weight, Role.impressions, Role.group, Role.ignored)
+# A column that is given another role is not sampled: any cell suits it, or is checked later.
+_SAMPLED_ROLES = (Role.label, Role.multi, Role.vector, Role.time)
 
 
 @dataclass(frozen=True)
 class Column:
-    """A column's role, and the reason for it in words for the user."""
+    """A column's role, and the reason for it in words for the user.
+
+    ``form`` says how its cells are written: the template of its times, the length of its vectors,
+    the separator of its lists unless that is a bar, or `BOOLEAN_FORM`.
+    """
 
     name: str
     role: Role
     reason: str
-    form: str = ""  # How a column of times is written.
+    form: str = ""
 
     @property
     def is_feature(self) -> bool:
@@ -47,35 +54,28 @@ def find_roles(log: Log, label: Label | None, settings: Settings | None = None) 
     if label:
         named = [NamedRole(label.name, Role.label, "label"), *named]
     given = _resolve_named(log, named)
+    given |= _implied_by_format(log, settings.features, given)
     if settings.features:
         given |= _left_out(log, settings.features, given)
-    # Any cell can be read in these roles, or is checked later, so the sample leaves them out.
-    unchecked = (
-        Role.categorical,
-        Role.numeric,
-        Role.weight,
-        Role.impressions,
-        Role.group,
-        Role.ignored,
-    )
+    separator = given_separator(settings.list_separator)
     sampled = [
-        name for name in log.columns if name not in given or given[name].role not in unchecked
+        name for name in log.columns if name not in given or given[name].role in _SAMPLED_ROLES
     ]
-    sample = take_sample(log, sampled, labelled=label is not None)
-    if not sample.rows:
-        raise DeepcrossError(f"{log.name} has only empty rows.\nGive a log with rows of data.")
+    # If the label is all that is left to check, the first rows are enough.
+    is_all_known = all(name in given and given[name].role is Role.label for name in sampled)
+    samples = take_samples(log, sampled, labelled=label is not None, from_start_only=is_all_known)
     if label and not settings.impressions:
-        _check_label(log, sample, label)
-    later_samples = resample_empty_columns(log, sample, sampled)
+        _check_label(samples[names.match([label.name], log.columns)[label.name]], label)
+    # A total's own id recurs in each of its impressions, so it is no row id.
+    keep_row_id = bool(settings.impressions or settings.features)
     columns = []
     for name in log.columns:
-        column_sample = later_samples.get(name, sample)
-        if name in given:
-            columns.append(_check_named_column(log, column_sample, given[name]))
+        if name not in given:
+            columns.append(_guess_column(samples[name], separator, keep_row_id=keep_row_id))
+        elif name in samples:
+            columns.append(_check_named_column(samples[name], given[name], separator))
         else:
-            # A total's own id recurs in each of its impressions, so it is no row id.
-            is_wanted = bool(settings.impressions or settings.features)
-            columns.append(_guess_column(log, column_sample, name, keep_row_id=is_wanted))
+            columns.append(given[name])
     _check_features(log, columns)
     return columns
 
@@ -96,6 +96,19 @@ def _resolve_named(log: Log, named: Sequence[NamedRole]) -> dict[str, Column]:
     return given
 
 
+def _implied_by_format(
+    log: Log, features: Sequence[str], given: dict[str, Column]
+) -> dict[str, Column]:
+    """The roles that the file's format gives, unless a setting names the column or the role."""
+    named_columns = {*given, *names.match(features, log.columns).values()}
+    named_roles = {column.role for column in given.values()}
+    return {
+        name: Column(name, role, "given by the file's format")
+        for name, role in getattr(log, "implied_roles", {}).items()
+        if name not in named_columns and role not in named_roles
+    }
+
+
 def _left_out(log: Log, features: Sequence[str], given: dict[str, Column]) -> dict[str, Column]:
     """The columns that are not among `features`, and that no other setting names."""
     spellings = names.match(features, log.columns)
@@ -110,30 +123,32 @@ def _left_out(log: Log, features: Sequence[str], given: dict[str, Column]) -> di
     return {name: Column(name, Role.ignored, "not named by --features") for name in others}
 
 
-def _check_label(log: Log, sample: Sample, label: Label) -> None:
-    values, counts = sample.count_values(label.name)
-    value_counts = dict(zip(values.to_pylist(), counts.tolist(), strict=True))
-    if problem := find_label_problem(value_counts, label, is_whole_log=sample.is_whole_log):
-        raise DeepcrossError(f'{log.name}, column "{label.name}": {problem}')
-    for batch in sample.batches:
-        batch.labels(label)  # Raises on an invalid label, naming its row.
+def _check_label(sample: Sample, label: Label) -> None:
+    values = sample.count_values()
+    counts = dict(zip(values.text.to_pylist(), values.counts.tolist(), strict=True))
+    if problem := find_label_problem(counts, label, is_whole_log=sample.is_whole_log):
+        raise DeepcrossError(f'{sample.log.name}, column "{label.name}": {problem}')
+    sample.first_batch.labels(label)  # Raises on an invalid label, naming its row.
 
 
-def _check_named_column(log: Log, sample: Sample, column: Column) -> Column:
+def _check_named_column(sample: Sample, column: Column, list_separator: str | None) -> Column:
     """Check a role that the user named, and add what the cells show to its reason and form."""
-    found = check_named_role(sample, column.name, column.role, log.name)
+    found = check_named_role(sample, column.role, list_separator=list_separator)
     reason = f"{column.reason}: {found.reason}" if found.reason else column.reason
     return Column(column.name, column.role, reason, found.form)
 
 
-def _guess_column(log: Log, sample: Sample, name: str, *, keep_row_id: bool) -> Column:
-    guess = guess_role(sample, name, is_code=name in log.id_columns)
+def _guess_column(sample: Sample, list_separator: str | None, *, keep_row_id: bool) -> Column:
+    log, name = sample.log, sample.name
+    guess = guess_role(sample, is_code=name in log.id_columns, list_separator=list_separator)
     if guess is ROW_ID and keep_row_id:
         return Column(name, Role.categorical, "unique in every row")
     if guess.advice:
         logging.getLogger("deepcross").warning(
             '%s, column "%s" is %s: %s. %s', log.name, name, guess.role, guess.reason, guess.advice
         )
+    if guess.role is Role.categorical:
+        sample.first_batch.warn_of_rounded_ids(name)
     return Column(name, guess.role, guess.reason, guess.form)
 
 

@@ -1,85 +1,149 @@
-"""The first rows of a log, from which roles are found."""
+"""A random sample of each column of a log, from which its role is found."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from deepcross._data.batch import Batch
 from deepcross._data.log import Log
+from deepcross._data.schema.value_counts import ValueCounts
 from deepcross._data.values import cells
+from deepcross._data.values.categories import to_categories
+from deepcross._data.values.cells import BadCell
+from deepcross._errors import DeepcrossError
+from deepcross._progress import progress
 
-SAMPLE_ROWS = 50_000
-_SAMPLE_CELLS = 4_000_000  # A wide log's sample has fewer rows, to bound its memory.
-_SAMPLE_BYTES = 128 << 20  # So has that of a log with large cells.
-_SEARCHED_ROWS = 500_000  # How far to look for values of a column that is empty in the sample.
+SAMPLE_ROWS = 50_000  # A column's sample has up to twice this many cells.
+_SAMPLE_CELLS = 4_000_000  # A wide log's samples have fewer, to bound their memory.
+_SAMPLE_BYTES = 128 << 20  # So have those of columns with large cells.
+# A sample of views would keep every batch that it points into in memory.
+_PLAIN_TYPES = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}
+
+Converted = TypeVar("Converted")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Sample:
-    """Some batches of a log. ``is_whole_log`` says that there are no others."""
+    """Some of the filled cells of one column, in random order."""
 
-    batches: list[Batch]
+    log: Log
+    name: str
+    arrays: list[pa.Array]  # One for each type that the cells came in. The longest is first.
+    share: float  # The chance that each cell had of being sampled.
+    rows: float  # How many rows the cells stand for, counting those in which the column is empty.
     is_whole_log: bool
+    is_dictionary: bool  # Whether it came as a dictionary, as a pandas category does.
+    first_batch: Batch  # To try a role on, so that most mistakes show before training.
 
-    @property
-    def rows(self) -> int:
-        return sum(map(len, self.batches))
+    def convert(self, conversion: Callable[[pa.Array], Converted]) -> list[Converted]:
+        """Convert each array. A cell that is refused is looked up in the log, to name its row."""
+        try:
+            return [conversion(array) for array in self.arrays]
+        except BadCell as error:
+            for batch in self.log.batches([self.name]):
+                batch.convert(self.name, conversion)
+            raise DeepcrossError(f'{self.log.name}, column "{self.name}": {error}') from None
 
-    def count_values(self, name: str) -> tuple[pa.StringArray, NDArray[np.int64]]:
-        """A column's distinct canonical values in order of appearance, and the count of each."""
-        column = pa.chunked_array([batch.categories(name) for batch in self.batches])
-        counted = column.drop_null().value_counts()
-        return counted.field("values"), counted.field("counts").to_numpy()
-
-    def numbers(self, name: str) -> NDArray[np.float64]:
-        """A column's numbers, without the missing ones."""
-        numbers: NDArray[np.float64] = np.concatenate(
-            [batch.numbers(name) for batch in self.batches]
-        )
-        return numbers[~np.isnan(numbers)]
+    def count_values(self) -> ValueCounts:
+        """The distinct canonical values, and the count of each."""
+        return ValueCounts.of(pa.chunked_array(self.convert(to_categories), pa.string()))
 
 
-def take_sample(log: Log, columns: Sequence[str], *, labelled: bool) -> Sample:
-    """Read whole batches from the start of the log, until there are enough rows."""
-    wanted = min(SAMPLE_ROWS, _SAMPLE_CELLS // max(len(columns), 1))
-    batches: list[Batch] = []
-    rows = size = 0
-    for batch in log.batches(columns, labelled=labelled):
-        if rows >= wanted or size >= _SAMPLE_BYTES:
-            return Sample(batches, is_whole_log=False)
-        batches.append(batch)
-        rows += len(batch)
-        size += sum(batch.raw(name).nbytes for name in columns)
-    return Sample(batches, is_whole_log=True)
+def take_samples(
+    log: Log, columns: Sequence[str], *, labelled: bool, from_start_only: bool = False
+) -> dict[str, Sample]:
+    """Sample each column in one pass over the log, in which only sampled cells are looked at.
 
-
-def resample_empty_columns(log: Log, sample: Sample, columns: Sequence[str]) -> dict[str, Sample]:
-    """For each column that is empty in `sample`, find the first batch in which it has values.
-
-    A column that stays empty for `_SEARCHED_ROWS` rows is left out of the result.
+    With `from_start_only`, the pass ends once there are enough rows.
     """
-    empty = [name for name in columns if all(_is_empty(batch, name) for batch in sample.batches)]
-    if sample.is_whole_log or not empty:
-        return {}
-    later: dict[str, Sample] = {}
+    wanted = min(SAMPLE_ROWS, _SAMPLE_CELLS // max(len(columns), 1))
+    reservoirs = {name: _Reservoir() for name in columns}
+    rng = np.random.default_rng(0)
+    first_batch = None
     rows = 0
-    for batch in log.batches(empty):
-        for name in empty:
-            if name not in later and not _is_empty(batch, name):
-                later[name] = Sample([batch], is_whole_log=False)
-        rows += len(batch)
-        if len(later) == len(empty) or rows >= _SEARCHED_ROWS:
-            break
-    return later
+    read_to_end = True
+    with progress("Sampling") as advance:
+        for batch in log.batches(columns, labelled=labelled):
+            if from_start_only and rows >= wanted:
+                read_to_end = False
+                break
+            first_batch = first_batch or batch
+            draws = rng.random(len(batch))
+            for name, reservoir in reservoirs.items():
+                reservoir.add(batch.raw(name), draws)
+                while reservoir.cells > 2 * wanted:
+                    reservoir.halve(rng)
+            while sum(reservoir.nbytes for reservoir in reservoirs.values()) > _SAMPLE_BYTES:
+                max(reservoirs.values(), key=lambda reservoir: reservoir.nbytes).halve(rng)
+            rows += len(batch)
+            advance(len(batch))
+    if first_batch is None:
+        raise DeepcrossError(f"{log.name} has only empty rows.\nGive a log with rows of data.")
+    return {
+        name: Sample(
+            log=log,
+            name=name,
+            arrays=reservoir.take_shuffled(rng),
+            share=reservoir.share,
+            rows=rows * reservoir.share,
+            is_whole_log=read_to_end and reservoir.share == 1,
+            is_dictionary=reservoir.is_dictionary,
+            first_batch=first_batch,
+        )
+        for name, reservoir in reservoirs.items()
+    }
 
 
-def _is_empty(batch: Batch, name: str) -> bool:
-    array = batch.raw(name)
+class _Reservoir:
+    """Keeps each filled cell of a column with the chance `share`, wherever in the log it is."""
+
+    def __init__(self) -> None:
+        self.share = 1.0
+        self.is_dictionary = False
+        self.cells = self.nbytes = 0
+        self._pieces: list[pa.Array] = []
+
+    def add(self, array: pa.Array, draws: NDArray[np.float64]) -> None:
+        """Keep the filled cells whose draw, a random number from 0 to 1, is below the share."""
+        self.is_dictionary |= pa.types.is_dictionary(array.type)
+        if pa.types.is_string_view(array.type) or pa.types.is_binary_view(array.type):
+            array = array.cast(_PLAIN_TYPES[array.type])
+        chosen = cells.unwrap(array.filter(draws < self.share) if self.share < 1 else array)
+        self._keep(chosen.filter(_is_filled(chosen)))
+
+    def halve(self, rng: np.random.Generator) -> None:
+        self.share /= 2
+        for piece in self._take_pieces():
+            self._keep(piece.filter(rng.random(len(piece)) < 0.5))
+
+    def take_shuffled(self, rng: np.random.Generator) -> list[pa.Array]:
+        """Empty the reservoir into one array for each type, the longest first."""
+        by_type: dict[pa.DataType, list[pa.Array]] = {}
+        for piece in self._take_pieces():
+            by_type.setdefault(piece.type, []).append(piece)
+        arrays = sorted(map(pa.concat_arrays, by_type.values()), key=len, reverse=True)
+        return [array.take(rng.permutation(len(array))) for array in arrays]
+
+    def _keep(self, piece: pa.Array) -> None:
+        if len(piece):
+            self._pieces.append(piece)
+            self.cells += len(piece)
+            self.nbytes += piece.nbytes
+
+    def _take_pieces(self) -> list[pa.Array]:
+        pieces, self._pieces = self._pieces, []
+        self.cells = self.nbytes = 0
+        return pieces
+
+
+def _is_filled(array: pa.Array) -> pa.BooleanArray:
     if cells.is_list(array.type):
-        return not len(array.flatten())
-    if array.type == pa.string():
-        array = cells.empty_to_null(array)
-    return bool(array.null_count == len(array))
+        return pc.greater(pc.list_value_length(array), 0)
+    if array.type in (pa.string(), pa.large_string()):
+        return pc.not_equal(array, "")
+    return pc.invert(array.is_null(nan_is_null=True))
