@@ -1,4 +1,5 @@
 import csv
+import json
 from pathlib import Path
 
 import pandas as pd
@@ -75,6 +76,39 @@ def test_nested_cells_become_text_in_csv(deepcross, values, cells):
     write_with("nested.parquet", "extra", values)
     deepcross("predict model nested.parquet --out scores.csv --keep extra")
     assert [row[0] for row in rows_of("scores.csv")[1:]] == cells
+
+
+def test_a_flag_whose_value_is_a_columns_name_is_not_split(deepcross):
+    frame = pd.read_csv("new.csv")
+    frame.assign(**dict.fromkeys(["cost, USD", "cost", "USD"], frame.price)).to_csv(
+        "costs.csv", index=False
+    )
+
+    def ignored(flags):
+        printed = deepcross(f"inspect costs.csv --label click --json {flags}").out
+        return [c["name"] for c in json.loads(printed)["columns"] if "--ignore" in c["reason"]]
+
+    assert ignored("--ignore 'cost, USD'") == ["cost, USD"]
+    assert ignored("--ignore cost,USD") == ["cost", "USD"]
+    deepcross("predict model costs.csv --out scores.csv --keep 'cost, USD'")
+    assert rows_of("scores.csv")[0] == ["cost, USD", "probability"]
+
+    deepcross(
+        "train costs.csv --label click --config small.toml --features 'cost, USD' --out costs"
+    )
+    settings = json.loads(Path("costs/manifest.json").read_text())["settings"]
+    assert settings["features"] == ["cost, USD"]
+
+
+def test_a_stray_word_scores_as_an_empty_cell_with_a_warning(deepcross):
+    frame = pd.read_csv("new.csv", dtype=str)
+    for name, cell in (("stray", "#DIV/0!"), ("empty", "")):
+        frame.loc[[3, 9], "price"] = cell
+        frame.to_csv(f"{name}.csv", index=False)
+    warning = 'warning: stray.csv, line 5, column "price": "#DIV/0!" is not a number'
+    assert warning in deepcross("predict model stray.csv --out stray-scores.csv").err
+    deepcross("predict model empty.csv --out empty-scores.csv")
+    assert rows_of("stray-scores.csv") == rows_of("empty-scores.csv")
 
 
 def test_a_kept_column_named_probability_is_renamed(deepcross):

@@ -12,7 +12,7 @@ from deepcross._cli.parameters import Command, expand_parameter
 from deepcross._errors import DeepcrossError
 from deepcross._settings import ROLE_SETTINGS, Settings
 
-Flags = Mapping[str, Any]  # The settings that were given on the command line, by name.
+Flags = Mapping[str, Any]  # The settings that were given on the command line, as they were typed.
 
 ROLES = ["positive", "features", *ROLE_SETTINGS, "list_separator"]
 
@@ -23,21 +23,21 @@ _METAVARS = {"positive": "V,V", "negative_rate": "W", "scratch": "DIR", "list_se
 def with_flags(*settings: str) -> Callable[[Command], Command]:
     """Give a command a flag for each setting. Its parameter `flags` gets those that were given."""
 
-    def combine(given: dict[str, Any]) -> Flags:
-        return {
-            name: split(value) if isinstance(value, list) else value
-            for name, value in given.items()
-        }
-
     annotations = {setting: _annotation(setting) for setting in settings}
-    return lambda command: expand_parameter(command, "flags", annotations, combine)
+    return lambda command: expand_parameter(command, "flags", annotations, combine=dict)
 
 
-def read_settings(config: Path | None, flags: Flags) -> Settings:
+def read_settings(
+    config: Path | None, flags: Flags, is_column: Callable[[str], bool] | None = None
+) -> Settings:
     """The defaults, overridden by the config file and then by the flags.
 
-    A column that a flag lists loses any role that one of the file's lists gave it.
+    A column that a flag lists loses any role that one of the file's lists gave it. A value is
+    not split at its commas if it `is_column`.
     """
+    flags = dict(flags)
+    for name in filter(_is_list, flags):
+        flags[name] = split(flags[name], is_whole=None if name == "positive" else is_column)
     try:
         settings = Settings.from_toml(config) if config else Settings()
     except OSError as error:

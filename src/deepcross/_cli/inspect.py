@@ -19,11 +19,12 @@ def inspect(
     dialect: Dialect,
 ) -> None:
     """Show the role that each column would have in training, and why."""
+    from deepcross._cli.column_names import is_column_of
     from deepcross._data import find_roles
     from deepcross._data.schema.describe import roles_table
     from deepcross._pipeline.sources import FileSource
 
-    settings = read_settings(config, flags)
+    settings = read_settings(config, flags, is_column_of(data, dialect, label))
     rows = FileSource(data, dialect, label).open(settings)
     columns = find_roles(rows.log, rows.target.label, settings)
     if as_json:

@@ -1,7 +1,7 @@
 """The arguments and options that commands share."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -24,11 +24,20 @@ Config = Annotated[
 ]
 
 
-def split(values: Sequence[str]) -> list[str]:
+def split(values: Sequence[str], is_whole: Callable[[str], bool] | None = None) -> list[str]:
     """The items of a list flag, which may be repeated. Double quotes protect a comma.
+
+    A value that `is_whole`, such as the name of a column, is one item whatever it holds.
 
     >>> split(["ad, site", '"city, state",ad'])
     ['ad', 'site', 'city, state']
+    >>> split(["cost, USD"], is_whole=lambda value: value == "cost, USD")
+    ['cost, USD']
     """
-    rows = csv.reader("\n".join(values).splitlines(), skipinitialspace=True)
-    return list(dict.fromkeys(item.strip() for row in rows for item in row if item.strip()))
+    items = []
+    for value in values:
+        rows = csv.reader(value.splitlines(), skipinitialspace=True)
+        pieces = [piece.strip() for row in rows for piece in row if piece.strip()]
+        is_cut = pieces != [value.strip()]
+        items += [value.strip()] if is_cut and is_whole and is_whole(value) else pieces
+    return list(dict.fromkeys(items))

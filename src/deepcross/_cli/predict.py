@@ -37,7 +37,7 @@ def predict(
     model = folder.load(model_folder)
     scores.check_destination(out, inputs=[*list_files(data), *model_folder.iterdir()])
     log = open_for(model, data, dialect)
-    wanted = options.split(keep or [])
+    wanted = options.split(keep or [], is_whole=lambda value: names.is_among(value, log.columns))
     spellings = names.match(wanted, log.columns)
     kept = [spellings.get(name, name) for name in wanted]
     rows = scores.write(

@@ -48,6 +48,10 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_]+", "_", name.strip().casefold())
 
 
+def is_among(name: str, present: Iterable[str]) -> bool:
+    return bool(match([name], present))
+
+
 def match(wanted: Iterable[str], present: Iterable[str]) -> dict[str, str]:
     """Map each wanted name to a present one: an exact match, or else the only match after `fold`.
 
