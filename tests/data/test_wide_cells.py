@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from deepcross._data import open_log
-from deepcross._data.schema.sample import take_sample
+from deepcross._data.schema.sample import take_samples
 from deepcross._data.values.categories import to_lists
 from deepcross._data.values.objects import from_objects
 
@@ -31,7 +31,7 @@ def test_batches_and_samples_are_bounded_in_bytes(cells, source, tmp_path, monke
     batches = list(log.batches(log.columns))
     assert [n for batch in batches for n in batch.raw("id").to_pylist()] == list(range(ROWS))
     assert BUDGET / 2 < max(batch.raw("a.b").nbytes for batch in batches) < 1.1 * BUDGET
-    assert take_sample(log, log.columns, labelled=False).rows < ROWS / 2
+    assert take_samples(log, log.columns, labelled=False)["a.b"].rows < ROWS / 2
     assert len(list(log.batches(["id"]))) == 1
 
 

@@ -37,11 +37,12 @@ def train(
     dialect: Dialect,
 ) -> None:
     """Train a model on a click log, and save it as a folder."""
+    from deepcross._cli.column_names import is_column_of
     from deepcross._pipeline.runs import Run
     from deepcross._pipeline.sources import FileSource
     from deepcross._pipeline.workers import execute_on_workers
 
-    settings = read_settings(config, flags)
+    settings = read_settings(config, flags, is_column_of(data, dialect, label))
     run = Run(
         train=FileSource(data, dialect, label),
         valid=FileSource(valid, dialect) if valid else None,

@@ -37,6 +37,7 @@ def tune(
     """Search for better settings, and save the best model with its settings."""
     with needing_extra("tune"):
         from deepcross import _tune
+    from deepcross._cli.column_names import is_column_of
     from deepcross._files import atomic_write
     from deepcross._model import folder
     from deepcross._model.model import Model
@@ -50,7 +51,7 @@ def tune(
 
     if not 0 <= minutes < math.inf:
         raise DeepcrossError(f"--minutes must be a number of at least 0, not {minutes}.")
-    settings = read_settings(config, flags)
+    settings = read_settings(config, flags, is_column_of(data, dialect, label))
     folder.check_destination(out)
     valid_source = FileSource(valid, dialect) if valid else None
     job = prepare(FileSource(data, dialect, label), valid_source, settings)
