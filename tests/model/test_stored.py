@@ -4,6 +4,7 @@ Each version's folder holds models that were trained on synthetic rows, with the
 release gave. `stored/make.py` writes a version's `cases`.
 """
 
+import dataclasses
 import json
 import pickle
 from pathlib import Path
@@ -14,11 +15,12 @@ import pytest
 
 import deepcross
 from deepcross._export.file import export
-from deepcross._model import folder
+from deepcross._model import folder, manifest, serialization
 from deepcross._runtime import Scorer
+from deepcross._settings import ROLE_SETTINGS, Settings
 
 STORED = Path(__file__).with_name("stored")
-VERSIONS = [STORED / f"version-{n}" / "cases" for n in range(1, 2)]
+VERSIONS = [STORED / f"version-{n}" / "cases" for n in range(1, manifest.VERSION + 1)]
 MODELS = sorted(path.parent for path in STORED.rglob("manifest.json"))
 
 
@@ -35,14 +37,38 @@ def results(path):
 
 
 def onnx_scores(path, rows):
+    def tensor(values, role):
+        if role == "numeric":
+            return values.to_numpy(float)
+        if role == "vector":
+            return np.float32([json.loads(text) for text in values])
+        return values.fillna("").astype(str).to_numpy(object)
+
     scorer = Scorer(path)
-    feed = {
-        entry.name: rows[entry.column].to_numpy(float)
-        if entry.role == "numeric"
-        else rows[entry.column].fillna("").astype(str).to_numpy(object)
-        for entry in scorer.inputs
-    }
-    return scorer.score(feed)[0]
+    return scorer.score({i.name: tensor(rows[i.column], i.role) for i in scorer.inputs})[0]
+
+
+def key_paths(value, path=""):
+    """Where a JSON value has keys, such as "/label/name". The items of a list share one path."""
+    if isinstance(value, dict):
+        return {p for key, item in value.items() for p in key_paths(item, f"{path}/{key}")}
+    if isinstance(value, list | tuple):
+        return {path, *(p for item in value for p in key_paths(item, path))}
+    return {path}
+
+
+def test_the_manifest_gains_or_loses_a_key_only_with_a_new_version():
+    path = VERSIONS[-1] / "from"
+    stored = json.loads((path / "manifest.json").read_text())
+    del stored["files"], stored["checksum"]
+    assert key_paths(serialization.serialize(folder.load(path)).manifest) == key_paths(stored)
+
+
+@pytest.mark.parametrize("cases", VERSIONS, ids=name_of)
+def test_no_stored_model_depends_on_todays_defaults(cases):
+    upgraded = manifest.parse(json.loads((cases / "v1" / "manifest.json").read_text()))
+    settings = {field.name for field in dataclasses.fields(Settings)}
+    assert settings - set(upgraded.settings) <= set(ROLE_SETTINGS)
 
 
 @pytest.mark.parametrize("path", MODELS, ids=name_of)

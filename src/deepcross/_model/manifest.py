@@ -2,6 +2,7 @@
 
 The names here are the format. To change one, or to add a setting, raise `VERSION` and add an
 upgrade. An upgrade writes down the old behaviour for each new setting, since a default may change.
+A setting that names columns needs none: its default is always to name no column.
 """
 
 from collections.abc import Callable

@@ -2,7 +2,8 @@
 
     python tests/model/stored/make.py tests/model/stored/version-N/cases
 
-Run it once for each format version. The logs are synthetic.
+Run it for each format version, and never again once that version is released. The logs are
+synthetic.
 """
 
 import json
@@ -42,7 +43,8 @@ def log(rows, seed):
     frame = ad_log(rows, seed).select(COLUMNS).to_pandas()
     start = pd.Timestamp("2024-03-04") + pd.Timedelta(days=4 * seed)
     times = pd.date_range(start, start + pd.Timedelta(days=4), rows).floor("min")
-    return frame.assign(time=times.astype(str), weight=1 + np.arange(rows) % 3)
+    titles = np.random.default_rng(seed).normal(size=(rows, 3)).round(2).tolist()
+    return frame.assign(time=times.astype(str), weight=1 + np.arange(rows) % 3, title=titles)
 
 
 def run(*args):
@@ -54,8 +56,10 @@ def replies(path, rows):
     objects = json.loads(rows[:5].to_json(orient="records"))
     tensors = [
         {"name": name, "datatype": "BYTES", "shape": [5], "data": [row[name] for row in objects]}
-        for name in rows
+        for name in rows.columns.drop("title")
     ]
+    titles = [row["title"] for row in objects]
+    tensors.append({"name": "title", "datatype": "FP32", "shape": [5, 3], "data": titles})
     candidates = [{"ad_category": name} for name in ("food", "cars", "never seen")]
     requests = {
         "/predict": {"rows": objects},
