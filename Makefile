@@ -2,14 +2,19 @@ PYTHON ?= python3
 # The release that the tests run on. It goes in first, so that pip does not pick a larger build.
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
+LOWEST := build/lowest
 
-.PHONY: demo test lint
+.PHONY: demo test test-lowest lint
 
 demo: .venv/.installed
 	$(BIN)/deepcross demo
 
 test: .venv/.installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The tests, or those named in TESTS, on the oldest releases that pyproject.toml allows.
+test-lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/pytest $(TESTS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check
@@ -27,4 +32,14 @@ $(BIN)/pip:
 
 .venv/.installed-dev: .venv/.installed
 	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+# Each "name>=version" becomes the constraint "name==version". Torch stays at TORCH.
+$(LOWEST)/.installed: pyproject.toml
+	test -d $(LOWEST) || $(PYTHON) -m venv $(LOWEST)
+	grep -oE '"[a-z0-9_-]+>=[0-9.]+' pyproject.toml | sed -e 's/"//' -e '/^torch>/d' -e 's/>=/==/' \
+		> $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/pip install --quiet --no-compile "$(TORCH)"
+	$(LOWEST)/bin/pip install --quiet --no-compile --constraint $(LOWEST)/constraints.txt \
+		--editable ".[test]"
 	touch $@
