@@ -63,7 +63,8 @@ def prepare(
     settings = Settings().updated({"device": "cpu"} | network)
     plan = TrainingPlan.create(settings, dataset, threads=threads, group=group)
     layout = encoder.layout
-    member = new_member(layout, settings, output_bias=dataset.loss.initial_bias)
+    bias = dataset.loss.initial_bias
+    member = new_member(layout, settings, output_bias=bias, generator=torch.Generator())
     rows = dict(zip(layout.singles, map(pa.array, ids), strict=True))
     inputs = layout.assemble(rows, dense=np.empty((len(labels), 0), np.float32))
     return member, plan, Block(inputs, labels.astype("f4"), np.ones(len(labels), "f4"))

@@ -1,20 +1,32 @@
 """Spread independent tasks over the cores."""
 
+import contextvars
+import functools
 import itertools
 import os
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import ExitStack, contextmanager
+from typing import Literal, TypeVar
 
+import joblib
 import numpy as np
+import pyarrow as pa
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def cores() -> int:
-    """How many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def cores(processes: int = 1) -> int:
+    """How many cores each of so many processes may use.
+
+    They share the CPU affinity and the container's quota. `OMP_NUM_THREADS` limits each of them.
+    """
+    share = max(1, int(joblib.cpu_count()) // processes)
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()  # It may be a list.
+    return min(share, int(limit)) if limit.isdecimal() and int(limit) > 0 else share
 
 
 def even_slices(length: int, parts: int) -> list[slice]:
@@ -38,8 +50,56 @@ class Threads:
         """Run `task` on every item in parallel, and return the results in order."""
         if self.count == 1:
             return list(map(task, items))
-        return list(self._pool.map(task, items))
+        futures = [self.submit(task, item) for item in items]
+        try:
+            return [future.result() for future in futures]
+        finally:
+            for future in futures:
+                future.cancel()
 
     def submit(self, task: Callable[[Item], Result], item: Item) -> Future[Result]:
-        """Start `task(item)` in the background."""
-        return self._pool.submit(task, item)
+        """Start `task(item)` in the background, with the caller's context variables."""
+        return self._pool.submit(contextvars.copy_context().run, task, item)
+
+
+class _LibraryThreads:
+    """The thread pools of Arrow and of NumPy's BLAS, which belong to the whole process.
+
+    Of calls that overlap, the first sets the limits and the last lifts them.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._users = 0
+        self._undo = ExitStack()
+
+    @functools.cached_property
+    def _blas(self) -> ThreadpoolController:
+        return ThreadpoolController().select(user_api="blas")
+
+    @contextmanager
+    def limit(self, threads: int | Literal["auto"]) -> Iterator[None]:
+        """Give Arrow at most `threads`. BLAS gets one, since our own threads call it."""
+        with self._lock:
+            if not self._users:
+                limiter = _on_new_thread(functools.partial(self._blas.limit, limits=1))
+                self._undo.callback(_on_new_thread, limiter.restore_original_limits)
+                self._undo.callback(pa.set_cpu_count, pa.cpu_count())
+                pa.set_cpu_count(min(pa.cpu_count(), cores() if threads == "auto" else threads))
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._undo.close()
+
+
+def _on_new_thread(task: Callable[[], Result]) -> Result:
+    """Once a thread has limited OpenBLAS, threadpoolctl lets no other do so until it has ended."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(task).result()
+
+
+limit_library_threads = _LibraryThreads().limit

@@ -18,6 +18,7 @@ from deepcross._training.fused_trainer import FusedTrainer
 from deepcross._training.initialization import new_member
 from deepcross._training.optimizers import INITIAL_ADAGRAD_SUM
 from deepcross._training.plan import TrainingPlan
+from deepcross.nn import MixtureCross
 
 EXACT = {"dropout": 0, "precision": "float32", "device": "cpu", "batch_size": 64}
 
@@ -28,13 +29,14 @@ def start(job, **changes):
         [(block, _)] = dataset.epoch(np.random.default_rng(0), Threads(1))
     # Before batch norm, a constant input's gradient is only rounding, which AdamW would magnify.
     block.inputs.dense[:] += np.random.default_rng(0).normal(0, 0.1, block.inputs.dense.shape)
-    torch.manual_seed(0)
     plan = TrainingPlan.create(job.settings, dataset, threads=1, group=ProcessGroup())
-    return (
-        new_member(dataset.encoder.layout, job.settings, output_bias=dataset.loss.initial_bias),
-        plan,
-        block,
+    member = new_member(
+        dataset.encoder.layout,
+        job.settings,
+        output_bias=dataset.loss.initial_bias,
+        generator=torch.Generator().manual_seed(0),
     )
+    return member, plan, block
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -44,11 +46,14 @@ def start(job, **changes):
         ({}, 1),
         ({"embedding_size": "paper", "cross": "v2"}, 1),
         ({"batch_norm": False}, 2),
+        pytest.param({}, 2, id="batch-norm-by-chunk"),
         ({"weight": "view_count", "negative_rate": 0.3}, 1),
     ],
 )
 def test_both_trainers_take_the_same_steps(job, changes, chunks, device, monkeypatch):
     member, plan, block = start(job, **changes)
+    if device == "cuda" and chunks > 1 and plan.settings.batch_norm:
+        pytest.skip("a GPU normalises the whole batch")
     before = member.table.clone()
     monkeypatch.setattr(TrainingPlan, "chunks", lambda *_: chunks)
     fused = FusedTrainer(copy.deepcopy(member), plan, np.random.default_rng(0))
@@ -131,4 +136,17 @@ def test_each_chunk_multiplies_on_one_thread(job, monkeypatch):
     trainer = FusedTrainer(member, plan, np.random.default_rng(0))
     with matmul.torch_threads(1):
         trainer.train(block, np.arange(64), steps_done=0, seed=0)
+    assert counts == {1}
+
+
+def test_autograd_never_uses_torchs_spinning_threads(train, monkeypatch):
+    counts, forward = set(), MixtureCross.forward
+
+    def counting(*args):
+        counts.add(torch.get_num_threads())
+        return forward(*args)
+
+    monkeypatch.setattr(MixtureCross, "forward", counting)
+    monkeypatch.setattr(TrainingPlan, "chunks", lambda *_: 2)
+    train(ad_log(400), **EXACT, cross="mix", threads=2, epochs=1)
     assert counts == {1}

@@ -12,6 +12,7 @@ from deepcross._engine.fused import can_fuse
 from deepcross._engine.gather import gather
 from deepcross._engine.matmul import torch_threads
 from deepcross._engine.projection import FusedProjectedNetwork, ProjectedDeepCross
+from deepcross._engine.torch_state import SeededFloat32, torch_defaults
 from deepcross._features.layout import Inputs, Layout
 from deepcross._settings import Settings
 from deepcross._threads import Threads, even_slices
@@ -25,22 +26,26 @@ class Member(nn.Module):
     table: torch.Tensor
     adagrad_sum: torch.Tensor  # Of each table row's squared gradients. An update needs it.
 
-    def __init__(self, layout: Layout, settings: Settings) -> None:
+    def __init__(
+        self, layout: Layout, settings: Settings, generator: torch.Generator | None = None
+    ) -> None:
+        """Without a `generator`, the network's weights are only there to be overwritten."""
         super().__init__()
         self.layout = layout
         self.register_buffer("table", torch.zeros(layout.table_shape, dtype=torch.float32))
         self.register_buffer("adagrad_sum", torch.zeros(len(self.table), dtype=torch.float32))
-        self.network = ProjectedDeepCross(
-            layout,
-            cross=settings.cross,
-            structure=settings.structure,
-            cross_layers=settings.cross_layers,
-            rank=settings.rank,
-            experts=settings.experts,
-            hidden=settings.hidden,
-            dropout=settings.dropout,
-            batch_norm=settings.batch_norm,
-        )
+        with SeededFloat32(generator or torch.Generator()):
+            self.network = ProjectedDeepCross(
+                layout,
+                cross=settings.cross,
+                structure=settings.structure,
+                cross_layers=settings.cross_layers,
+                rank=settings.rank,
+                experts=settings.experts,
+                hidden=settings.hidden,
+                dropout=settings.dropout,
+                batch_norm=settings.batch_norm,
+            )
         self.eval()
 
     def outputs(self, inputs: Inputs, rows: slice, dtype: torch.dtype) -> np.ndarray:
@@ -72,7 +77,7 @@ def mean_outputs(
     """The output of the ensemble, before calibration."""
 
     def score(rows: slice) -> np.ndarray:
-        with torch_threads(1):
+        with torch_defaults():
             outputs = [member.outputs(inputs, rows, dtype) for member in members]
         return np.asarray(np.mean(outputs, axis=0, dtype=np.float64))
 

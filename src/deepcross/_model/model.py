@@ -18,7 +18,7 @@ from deepcross._progress import progress
 from deepcross._settings import Settings
 from deepcross._targets.labelled import LabelledLog
 from deepcross._targets.target import Target
-from deepcross._threads import Threads
+from deepcross._threads import Threads, cores, limit_library_threads
 
 logger = logging.getLogger("deepcross")
 
@@ -42,6 +42,11 @@ class Model:
     validation: Metrics
     history: list[ValidationResult]
     metadata: TrainingMetadata
+
+    def threads(self) -> Threads:
+        """A pool to score on. The setting may have been chosen for a larger machine."""
+        wanted = self.settings.threads
+        return Threads(cores() if wanted == "auto" else min(wanted, cores()))
 
     def encoded(
         self, source: Log | LabelledLog, other_columns: Sequence[str] = ()
@@ -68,7 +73,7 @@ class Model:
 
     def outputs(self, rows: pa.RecordBatch) -> np.ndarray:
         """The ensemble's output for encoded rows, before calibration."""
-        threads = Threads()
+        threads = self.threads()
         step = self.encoder.layout.block_rows
         blocks = (rows[start : start + step] for start in range(0, len(rows), step))
         return np.concatenate(
@@ -87,7 +92,9 @@ class Model:
         self, log: Log, other_columns: Sequence[str] = ()
     ) -> Iterator[tuple[Batch, np.ndarray]]:
         """Yield each raw batch of a log, with its scores."""
-        return ((batch, self.predict(rows)) for batch, rows in self.encoded(log, other_columns))
+        with limit_library_threads(self.settings.threads):
+            for batch, rows in self.encoded(log, other_columns):
+                yield batch, self.predict(rows)
 
     def _report_drift(self, monitor: DriftMonitor) -> None:
         unknown = [

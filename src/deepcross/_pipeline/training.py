@@ -10,6 +10,7 @@ import torch
 from deepcross._dataset.builder import DatasetBuilder
 from deepcross._dataset.dataset import Dataset
 from deepcross._dataset.metadata import TrainingMetadata
+from deepcross._engine.torch_state import torch_defaults
 from deepcross._files import scratch_folder
 from deepcross._model.member import Member
 from deepcross._model.model import Model, ValidationResult
@@ -75,8 +76,7 @@ def fit(
     plan = TrainingPlan.create(
         settings, dataset, threads=threads.count, group=group, init_model=job.init_model
     )
-    with torch.random.fork_rng([plan.device] if plan.device.type == "cuda" else []):
-        plan.seed_torch(settings.seed)
+    with torch_defaults():
         loop = TrainingLoop(_initial_members(job, dataset, plan), dataset, plan, threads)
         members, history = loop.run_with_early_stopping(checkpoint, on_validation)
         del loop  # Frees the optimisers' memory.
@@ -111,8 +111,10 @@ def _initial_members(job: Job, dataset: Dataset, plan: TrainingPlan) -> list[Mem
             settings=plan.settings,
             decay=dataset.metadata.decay(),
         )
+    layout, bias = dataset.encoder.layout, dataset.loss.initial_bias
+    generator = torch.Generator().manual_seed(plan.settings.seed)
     return [
-        new_member(dataset.encoder.layout, plan.settings, output_bias=dataset.loss.initial_bias)
+        new_member(layout, plan.settings, output_bias=bias, generator=generator)
         for _ in range(plan.members)
     ]
 
@@ -131,4 +133,4 @@ def _train_on_valid(
 def _threads(settings: Settings, group: ProcessGroup) -> Threads:
     if settings.threads != "auto":
         return Threads(settings.threads)
-    return Threads(max(1, cores() // group.local_world_size))
+    return Threads(cores(group.local_world_size))

@@ -4,6 +4,8 @@ It takes the same steps as the fused trainer. No shape in a step depends on a va
 so a GPU never waits for the host.
 """
 
+import copy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,16 +13,23 @@ import torch
 from torch import Tensor
 
 from deepcross._dataset.dataset import Block
+from deepcross._engine.matmul import torch_threads
+from deepcross._engine.torch_state import torch_defaults
 from deepcross._features.layout import Inputs
 from deepcross._model.member import Member
+from deepcross._threads import Threads, even_slices
 from deepcross._training import optimizers
 from deepcross._training.cuda_graphs import CudaGraphRunner
+from deepcross._training.dropout import seeded_dropout
 from deepcross._training.plan import TrainingPlan
+from deepcross.nn import DeepCross
 
 FIXED_POINT = 2.0**32  # The scale of the integers in `_scatter_sum`.
 
 
 class AutogradTrainer:
+    """On a CPU, each thread runs one chunk of a batch through its own replica of the network."""
+
     def __init__(self, member: Member, plan: TrainingPlan) -> None:
         self.member = member.to(plan.device).train()
         self._plan = plan
@@ -38,12 +47,14 @@ class AutogradTrainer:
             fused=True,
             capturable=plan.device.type == "cuda",
         )
-        # All gradients are views of one tensor, which workers can sum in one call. The optimiser's
-        # state is made now, and not by its first step, so that a checkpoint can fill it.
-        counts = [p.numel() for p in parameters]
-        self._gradients = member.table.new_zeros(sum(counts))
-        for p, gradient in zip(parameters, self._gradients.split(counts), strict=True):
-            p.grad = gradient.view_as(p)
+        size = sum(p.numel() for p in parameters)
+        chunks = plan.chunks(size) if plan.device.type == "cpu" else 1
+        self._threads = Threads(chunks)
+        self._chunk_rows = even_slices(plan.local_batch_size, chunks)
+        self._networks = [member.network, *(_replica(member.network) for _ in range(chunks - 1))]
+        self._gradients = [_flat_gradients(network) for network in self._networks]
+        # The optimiser's state is made now, and not by its first step, for a checkpoint to fill.
+        for p in parameters:
             moments = {name: torch.zeros_like(p) for name in ("exp_avg", "exp_avg_sq")}
             self._optimizer.state[p] = moments | {"step": p.new_zeros(())}
 
@@ -59,8 +70,11 @@ class AutogradTrainer:
 
     def train(self, block: Block, order: np.ndarray, *, steps_done: int, seed: int) -> None:
         """Take steps over the block's rows in that `order`. The seed is for dropout."""
+        with torch_defaults(), seeded_dropout(self._networks, self._plan.device, seed):
+            self._take_steps(block, order, steps_done)
+
+    def _take_steps(self, block: Block, order: np.ndarray, steps_done: int) -> None:
         plan, inputs = self._plan, block.inputs
-        plan.seed_torch(seed)
         for step, (indices, weights) in enumerate(plan.batches(block, order), steps_done + 1):
             item_rows, item_lists, item_shares = _list_items(inputs, indices)
             arguments = [  # Those of `_forward_and_backward`.
@@ -75,7 +89,7 @@ class AutogradTrainer:
             tensors = [torch.from_numpy(array) for array in arguments]
             lookups = self._backward_graph(self._forward_and_backward, tensors)
             if plan.group.is_distributed:
-                with plan.group.all_reduce(self._gradients):
+                with plan.group.all_reduce(self._gradients[0]):
                     lookups = plan.group.all_gather(lookups)
             now = torch.tensor(plan.epochs_after(step), dtype=torch.float64)
             self._update_graph(self._update, [*lookups, now])
@@ -109,22 +123,22 @@ class AutogradTrainer:
         item_shares: Tensor,
     ) -> list[Tensor]:
         """Set the network's gradients. Return each table lookup's row, size and gradient."""
-        table, layout, plan = self.member.table, self.member.layout, self._plan
+        table, layout = self.member.table, self.member.layout
         batch_size, singles, lists = len(labels), len(layout.singles), len(layout.pooled)
         means = _scatter_sum(
             table[item_rows] * item_shares[:, None], item_lists, batch_size * lists
         )
         means = means.view(batch_size, lists, table.shape[1])
         embeddings = torch.cat([table[single_rows], means], dim=1)
-        x = torch.cat([embeddings.flatten(1)[:, self._used_columns], dense], dim=1).requires_grad_()
-        with torch.autocast(plan.device.type, torch.bfloat16, enabled=plan.dtype == torch.bfloat16):
-            outputs = self.member.network(x).float()
-        self._gradients.zero_()
-        outputs.backward(plan.loss.gradient(outputs.detach(), labels, weights))
+        x = torch.cat([embeddings.flatten(1)[:, self._used_columns], dense], dim=1)
+        chunks = range(len(self._networks))
+        parts = self._threads.map(partial(self._backpropagate, x, labels, weights), chunks)
+        for chunk_gradients in self._gradients[1:]:
+            self._gradients[0] += chunk_gradients
 
-        assert x.grad is not None
         gradients = torch.zeros_like(embeddings)
-        gradients.flatten(1)[:, self._used_columns] = x.grad[:, : len(self._used_columns)]
+        for rows, part in zip(self._chunk_rows, parts, strict=True):
+            gradients.flatten(1)[rows, self._used_columns] = part[:, : len(self._used_columns)]
         item_gradients = gradients[:, singles:].flatten(0, 1)[item_lists] * item_shares[:, None]
         sizes = self._sizes.expand(batch_size, -1)
         return [
@@ -132,6 +146,25 @@ class AutogradTrainer:
             torch.cat([sizes[:, :singles].flatten(), sizes[:, singles:].flatten()[item_lists]]),
             torch.cat([gradients[:, :singles].flatten(0, 1), item_gradients]),
         ]
+
+    def _backpropagate(self, x: Tensor, labels: Tensor, weights: Tensor, chunk: int) -> Tensor:
+        """Set the gradients of one chunk's network, and return that of its rows of `x`."""
+        plan, rows = self._plan, self._chunk_rows[chunk]
+        x = x[rows].requires_grad_()
+        # Inside a caller's own autocast, the cache would keep the weights of the first step.
+        autocast = torch.autocast(
+            plan.device.type,
+            torch.bfloat16,
+            enabled=plan.dtype == torch.bfloat16,
+            cache_enabled=False,
+        )
+        with torch_threads(1):
+            with autocast:
+                outputs = self._networks[chunk](x).float()
+            self._gradients[chunk].zero_()
+            outputs.backward(plan.loss.gradient(outputs.detach(), labels[rows], weights[rows]))
+        assert x.grad is not None
+        return x.grad
 
     def _update(self, rows: Tensor, sizes: Tensor, gradients: Tensor, now: Tensor) -> None:
         """Step the network, and the table by the rule in `optimizers`."""
@@ -150,6 +183,24 @@ class AutogradTrainer:
         member.table[rows] = member.table[rows] * kept - rates * gradients
         member.adagrad_sum[rows] = adagrad_sum
         self._updated_at[rows] = now
+
+
+def _replica(network: DeepCross) -> DeepCross:
+    """A copy that shares the weights, but not the gradients or batch norm's running statistics."""
+    replica = copy.deepcopy(network)
+    for copied, parameter in zip(replica.parameters(), network.parameters(), strict=True):
+        copied.data = parameter.data
+    return replica
+
+
+def _flat_gradients(network: DeepCross) -> Tensor:
+    """Make all gradients views of one tensor, which chunks and workers can sum in one call."""
+    parameters = list(network.parameters())
+    counts = [parameter.numel() for parameter in parameters]
+    flat = parameters[0].new_zeros(sum(counts))
+    for parameter, gradient in zip(parameters, flat.split(counts), strict=True):
+        parameter.grad = gradient.view_as(parameter)
+    return flat
 
 
 def _scatter_sum(values: Tensor, positions: Tensor, count: int) -> Tensor:

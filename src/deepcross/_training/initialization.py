@@ -14,10 +14,13 @@ from deepcross._training.optimizers import INITIAL_ADAGRAD_SUM
 EMBEDDING_STD = 0.01
 
 
-def new_member(layout: Layout, settings: Settings, *, output_bias: float) -> Member:
-    member = Member(layout, settings)
+def new_member(
+    layout: Layout, settings: Settings, *, output_bias: float, generator: torch.Generator
+) -> Member:
+    member = Member(layout, settings, generator)
     for slot in layout.embeddings:
-        member.table[layout.table_rows(slot), : slot.size].normal_(std=EMBEDDING_STD)
+        embeddings = member.table[layout.table_rows(slot), : slot.size]
+        embeddings.normal_(std=EMBEDDING_STD, generator=generator)
     member.adagrad_sum.fill_(INITIAL_ADAGRAD_SUM)
     torch.nn.init.constant_(member.network.head.bias, output_bias)
     return member
@@ -45,7 +48,7 @@ def warm_start(
         sources[rows] = previous.layout.table_rows(before.slot).start + previous_rows
         is_new[rows][1:] = previous_rows[1:] == 0
     indices = torch.from_numpy(sources)
-    kept = decay * torch.from_numpy(~is_new)
+    kept = decay * torch.from_numpy(~is_new).float()
 
     def copy(old: Member) -> Member:
         member = Member(layout, settings)

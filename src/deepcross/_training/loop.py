@@ -149,10 +149,9 @@ class TrainingLoop:
             )
 
         members = range(len(self._trainers))
-        is_fused = isinstance(self._trainers[0], FusedTrainer)
-        with torch_threads(1 if is_fused else self._threads.count):
-            # Autograd trainers share torch's one generator, and workers' messages need one order.
-            if is_fused and not self._plan.group.is_distributed:
+        with torch_threads(1):
+            # Members share a GPU's one generator, and workers' messages need one order.
+            if self._plan.device.type == "cpu" and not self._plan.group.is_distributed:
                 self._threads.map(train, members)
             else:
                 for number in members:

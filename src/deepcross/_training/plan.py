@@ -125,12 +125,6 @@ class TrainingPlan:
         limit = max(1, min(self.threads, fastest, rows // MIN_CHUNK_ROWS))
         return max(count for count in range(1, limit + 1) if rows % count == 0)
 
-    def seed_torch(self, seed: int) -> None:
-        """Unlike `torch.manual_seed`, this leaves the GPUs that are not in use alone."""
-        torch.default_generator.manual_seed(seed)
-        if self.device.type == "cuda":
-            torch.cuda.manual_seed(seed)
-
     def batches(self, block: Block, order: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the row indices and the weights of each batch. All batches have one size.
 
