@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 import safetensors.numpy
 
+from deepcross import DeepcrossError, _locks, load
 from deepcross._model import folder
+from deepcross._pipeline import training
 
 TRAIN = "train clicks.csv --label click --config long.toml --scratch ."
 EAGER = """
@@ -24,6 +26,7 @@ main()
 KILLED_SAVES = """
 import itertools, os, shutil, signal, sys
 from pathlib import Path
+import filelock  # Or each child would be killed while it imports this.
 from deepcross._model import folder
 model = folder.load(Path("next"))
 for moment in itertools.count():
@@ -33,7 +36,8 @@ for moment in itertools.count():
     if not os.fork():
         left = itertools.count(moment, -1)
         def hook(event, args):
-            if event in ("open", "os.rename", "os.remove", "os.mkdir") and not next(left):
+            is_operation = event in ("open", "os.rename", "os.remove", "os.mkdir")
+            if is_operation and not str(args[0]).endswith(".lock") and not next(left):
                 os.kill(os.getpid(), signal.SIGKILL)
         sys.addaudithook(hook)
         folder.save(model, out)
@@ -66,7 +70,38 @@ def test_a_resumed_job_ends_with_the_same_model(deepcross, attempt, wait_for, he
     assert "resuming after" in deepcross(f"{line} --out out --resume").err
     assert "from the beginning" in deepcross(f"{line} --out unbroken --resume").err
     assert manifest("out") == manifest("unbroken")
-    assert not list(here.glob("*checkpoint*"))
+    assert not [*here.glob("*checkpoint*"), *here.glob("deepcross-*"), *here.glob(".*")]
+
+
+@pytest.mark.parametrize("command", ["train", "tune --minutes 0"])
+def test_a_second_job_for_one_out_is_refused(deepcross, refused, monkeypatch, command):
+    flags, fit, errors = "new.csv --label click --config small.toml --out out", training.fit, []
+
+    def fit_beside_others(*args, **options):
+        errors.extend(refused(f"{other} {flags}") for other in ("train", "tune"))
+        with pytest.raises(DeepcrossError, match="another job is writing out"):
+            load("model").save("out")
+        return fit(*args, **options)
+
+    monkeypatch.setattr(_locks, "WAIT_SECONDS", 0)
+    monkeypatch.setattr(training, "fit", fit_beside_others)
+    deepcross(f"{command} {flags}")
+    assert [error.partition(".")[0] for error in errors] == [
+        "error: another job is writing out"
+    ] * 2
+    assert folder.load(Path("out")).metadata.rows == 700
+
+
+def test_a_model_that_is_replaced_while_it_loads_is_read_again(deepcross, monkeypatch):
+    read = folder._read
+
+    def replace_then_read(*args):
+        monkeypatch.setattr(folder, "_read", read)
+        deepcross("train new.csv --label click --config small.toml --out model")
+        return read(*args)
+
+    monkeypatch.setattr(folder, "_read", replace_then_read)
+    assert folder.load(Path("model")).metadata.rows == 700
 
 
 def test_a_damaged_checkpoint_is_refused(refused, here):

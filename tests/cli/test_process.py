@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from deepcross._cli.process import running
+
 PROGRAM = [sys.executable, "-m", "deepcross"]
 
 
@@ -58,6 +60,20 @@ def test_a_signal_leaves_no_scratch_files_and_no_model(here, stop):
     assert (process.returncode, rest.strip()) == (128 + stop, "")
     assert not any(scratch.iterdir())
     assert not (here / "out").exists()
+
+
+@pytest.mark.parametrize("under_nohup", [False, True])
+def test_a_hangup_unwinds_unless_it_is_ignored(under_nohup):
+    inherited = signal.SIG_IGN if under_nohup else lambda *_: None
+    previous, code = signal.signal(signal.SIGHUP, inherited), None
+    try:
+        with running():
+            signal.raise_signal(signal.SIGHUP)
+    except SystemExit as ending:
+        code = ending.code
+    finally:
+        signal.signal(signal.SIGHUP, previous)
+    assert code == (None if under_nohup else 128 + signal.SIGHUP)
 
 
 def test_a_closed_pipe_is_quiet(here):

@@ -6,15 +6,17 @@ import signal
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch.distributed as dist
 
 from deepcross._data.synthetic import ad_log
 from deepcross._pipeline import training
 from deepcross._threads import Threads
-from deepcross._training.distributed import ProcessGroup
+from deepcross._training.distributed import ProcessGroup, _agree_on_attempt
 
 # Each worker saves its own copy of each model, which the command leaves to the leader alone.
 EACH_SAVES = """
@@ -37,6 +39,20 @@ with process_group(on_gpus=device == "cuda") as group:
         job = prepare(FileSource(["clicks.csv"], Dialect(), "click"), None, settings)
         model = training.train(job, group=group)
         folder.save(model, Path(f"{cross}-{group.rank}"))
+"""
+# The first attempt loses a worker as soon as there is a checkpoint.
+DIES_ONCE = """
+import os, signal
+from deepcross._cli import main
+from deepcross._training import checkpoint
+checkpoint.MIN_SECONDS = 0
+save = checkpoint.Checkpoint.save
+def save_and_die(*args):
+    save(*args)
+    os.kill(os.getpid(), signal.SIGKILL)
+if os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
+    checkpoint.Checkpoint.save = save_and_die
+main()
 """
 
 
@@ -87,7 +103,7 @@ def test_two_workers_end_with_one_model_as_good_as_one_workers(deepcross, here, 
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the workers through /proc")
-def test_a_killed_worker_ends_the_job_and_torchrun_resumes_it(wait_for, here):
+def test_a_killed_worker_ends_the_job_and_a_restarted_torchrun_resumes_it(wait_for, here):
     # The second of each checkpoint is worth some hundreds of these steps, on any machine.
     settings = "epochs = 12", "patience = 99", "members = 1", "batch_size = 16", 'device = "cpu"'
     (here / "long.toml").write_text("\n".join(settings))
@@ -105,6 +121,25 @@ def test_a_killed_worker_ends_the_job_and_torchrun_resumes_it(wait_for, here):
     assert notes.endswith("Start the job again with --resume.\n")
     assert "Traceback" not in notes
 
-    resumed = torchrun(*line.split(), "--resume")
+    # The first attempt starts anew, and the second resumes it without being told to.
+    (here / "dies_once.py").write_text(DIES_ONCE)
+    words = line.replace("long.toml", "small.toml").split()[2:]
+    resumed = torchrun("--max-restarts=1", "dies_once.py", *words)
+    assert "starting anew; --resume would have gone on" in resumed.stderr
     assert resumed.stderr.count("resuming after") == resumed.stdout.count("validation AUC") == 1
-    assert manifest("out")["history"][-1]["epoch"] == 12
+    assert not [*here.glob("deepcross-*"), *here.glob(".*")]
+    assert manifest("out")["history"][-1]["epoch"] == 2
+
+
+def test_workers_agree_on_a_new_name_in_a_store_that_earlier_attempts_used():
+    store = dist.HashStore()
+
+    def attempt(ranks):
+        with ThreadPoolExecutor(3) as pool:
+            return set(
+                pool.map(lambda rank: _agree_on_attempt(store, ProcessGroup(rank, 3)), ranks)
+            )
+
+    attempts = [attempt([0, 1, 2]), attempt([0, 1, 2]), attempt([2, 1, 0])]
+    assert list(map(len, attempts)) == [1, 1, 1]
+    assert len(set.union(*attempts)) == 3

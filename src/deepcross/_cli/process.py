@@ -18,7 +18,7 @@ def running() -> Iterator[None]:
     """Show notes, and end on a user's mistake or a signal with no traceback or leftover file."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has every letter.
-    with _showing_notes(), _unwinding_on_sigterm():
+    with _showing_notes(), _unwinding_on_signals():
         try:
             yield
         except DeepcrossError as error:
@@ -50,7 +50,7 @@ class _NoteHandler(logging.Handler):
 
 def _print_note(message: str) -> None:
     # The stream is looked up each time, since a progress bar replaces it while it shows.
-    with suppress(BrokenPipeError):
+    with suppress(OSError):  # The pipe or the terminal may have closed.
         print(printable(message), file=sys.stderr)
 
 
@@ -68,10 +68,21 @@ def _showing_notes() -> Iterator[None]:
 
 
 @contextmanager
-def _unwinding_on_sigterm() -> Iterator[None]:
-    """By default SIGTERM ends Python on the spot, which would leave scratch files behind."""
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+def _unwinding_on_signals() -> Iterator[None]:
+    """By default these signals end Python on the spot, which would leave scratch files behind."""
+    numbers = [signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        numbers.append(signal.SIGHUP)
+    previous = {number: signal.signal(number, _exit_on_signal) for number in numbers}
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _exit_on_signal(number: int, _frame: object) -> None:
+    if number != signal.SIGTERM:
+        # A closing terminal sends SIGHUP twice, and the second would cut the clean-up short.
+        signal.signal(number, signal.SIG_IGN)
+    sys.exit(128 + number)

@@ -42,20 +42,21 @@ def tune(
     from deepcross._model.model import Model
     from deepcross._pipeline.job import prepare
     from deepcross._pipeline.sources import FileSource
+    from deepcross._threads import limit_library_threads
 
     def save(model: Model) -> None:
-        folder.save(model, out)
+        save_model(model)
         with atomic_write(out / SETTINGS_FILE) as draft:
             draft.write_text(model.settings.updated({"scratch": ""}).to_toml(), "utf-8")
 
     if not 0 <= minutes < math.inf:
         raise DeepcrossError(f"--minutes must be a number of at least 0, not {minutes}.")
     settings = read_settings(config, flags)
-    folder.check_destination(out)
     valid_source = FileSource(valid, dialect) if valid else None
-    job = prepare(FileSource(data, dialect, label), valid_source, settings)
-    assert job is not None  # Only an update can have no job.
-    # Saving each new best means that an interrupted search still leaves its result.
-    best = _tune.search(job, seconds=60 * minutes, on_best=save)
+    with folder.reserve(out) as save_model, limit_library_threads(settings.threads):
+        job = prepare(FileSource(data, dialect, label), valid_source, settings)
+        assert job is not None  # Only an update can have no job.
+        # Saving each new best means that an interrupted search still leaves its result.
+        best = _tune.search(job, seconds=60 * minutes, on_best=save)
     logger.info(f"wrote the best model to {out}, and its settings to {out / SETTINGS_FILE}")
     show(validation_table(best.validation))

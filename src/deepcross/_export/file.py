@@ -18,7 +18,7 @@ from deepcross._export.check import check
 from deepcross._export.encoder import EncoderGraph
 from deepcross._export.graph import Graph
 from deepcross._export.quantize import quantize
-from deepcross._files import atomic_write
+from deepcross._files import atomic_write, sole_writer
 from deepcross._model.model import Model
 from deepcross._runtime import METADATA_KEY, METADATA_VERSION, SEAL_BYTES, InputEntry, Metadata
 
@@ -34,6 +34,11 @@ def export(model: Model, path: Path, *, int8: bool = False) -> float:
             f"{path} exists and is not an .onnx file, so it will not be replaced.\n"
             "Give --out a name such as model.onnx"
         )
+    with sole_writer(path):  # Two exports would remove each other's data files.
+        return _write(model, path, int8=int8)
+
+
+def _write(model: Model, path: Path, *, int8: bool) -> float:
     inputs = _inputs(model)
     graph, stored = _build(model, inputs, int8)
     proto = graph.without_constants()

@@ -3,13 +3,18 @@
 import hashlib
 import json
 import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import safetensors
 
+from deepcross._engine.torch_state import torch_defaults
 from deepcross._errors import DeepcrossError
-from deepcross._files import DRAFTS, atomic_write, remove_drafts
+from deepcross._files import atomic_write, sole_writer
+from deepcross._locks import TEMPORARY
 from deepcross._model import serialization
 from deepcross._model.manifest import FORMAT, VERSION
 from deepcross._model.model import Model
@@ -21,40 +26,63 @@ SUFFIXES = {"weights": "safetensors", "vocabularies": "parquet", "statistics": "
 DATA_FILE = re.compile(rf"({'|'.join(SUFFIXES)})-[0-9a-f]{{16}}\.\w+")
 
 
-def check_destination(folder: Path) -> None:
+@contextmanager
+def reserve(folder: Path) -> Iterator[Callable[[Model], None]]:
+    """Keep other jobs from saving to a folder, and yield a function that saves a model there."""
+    _check_destination(folder)
+    with sole_writer(folder):
+        yield partial(_save, folder=folder)
+
+
+def _check_destination(folder: Path) -> None:
     """Refuse a place that holds anything but a model."""
     if not folder.exists():
         parent = next(parent for parent in folder.absolute().parents if parent.exists())
         if not parent.is_dir():
             raise DeepcrossError(
-                f"cannot write {folder}: {parent} is a file. Choose another --out."
+                f"cannot write {folder}: {parent} is a file. Choose another place."
             )
     elif not folder.is_dir() or not (_read_manifest(folder) or _is_free(folder)):
         raise DeepcrossError(
-            f"{folder} exists and is not a model, so it will not be replaced. Choose another --out."
+            f"{folder} exists and is not a model, so it will not be replaced. Choose another place."
         )
 
 
 def _is_free(folder: Path) -> bool:
     """Whether a folder is empty, or holds only what a damaged or half-saved model left."""
-    names = {path.name for path in folder.iterdir() if not path.match(DRAFTS)}
+    names = {path.name for path in folder.iterdir() if not TEMPORARY.fullmatch(path.name)}
     data_files = set(filter(DATA_FILE.fullmatch, names))
     return not names or (bool(data_files) and names - data_files <= {MANIFEST})
 
 
 def save(model: Model, folder: Path) -> None:
     """Write the model. Until the last step, the folder holds the old model or none."""
-    check_destination(folder)
+    with reserve(folder) as save_model:
+        save_model(model)
+
+
+def _save(model: Model, folder: Path) -> None:
+    _check_destination(folder)  # It may have changed during a training.
     if folder.is_dir():
         _write(model, folder)
     else:
         with atomic_write(folder.resolve()) as draft:
             _write(model, draft)
-    remove_drafts(folder.resolve())
 
 
 def load(folder: Path) -> Model:
-    manifest = _read_manifest(folder)
+    while True:
+        manifest = _read_manifest(folder)
+        try:
+            with torch_defaults():
+                return _load(folder, manifest and dict(manifest))
+        except DeepcrossError:
+            # A save may have replaced the model, and removed the files that this manifest names.
+            if json.dumps(_read_manifest(folder)) == json.dumps(manifest):
+                raise
+
+
+def _load(folder: Path, manifest: dict[str, Any] | None) -> Model:
     if manifest is None:
         found = f"its {MANIFEST} is missing or damaged" if folder.is_dir() else "it is not a folder"
         cause = found if folder.exists() else "it does not exist"
@@ -86,8 +114,7 @@ def _write(model: Model, folder: Path) -> None:
     with atomic_write(folder / MANIFEST) as draft:  # This is what replaces the old model.
         draft.write_bytes(text.encode())
     for path in folder.iterdir():
-        is_replaced = DATA_FILE.fullmatch(path.name) and path.name not in files.values()
-        if is_replaced or path.match(DRAFTS):
+        if DATA_FILE.fullmatch(path.name) and path.name not in files.values():
             path.unlink()
 
 

@@ -5,6 +5,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Collection
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,8 +17,9 @@ from deepcross._pipeline import training
 from deepcross._pipeline.job import Job, prepare
 from deepcross._pipeline.sources import Source
 from deepcross._settings import Settings
+from deepcross._threads import limit_library_threads
 from deepcross._training.checkpoint import Checkpoint
-from deepcross._training.distributed import ProcessGroup, process_group
+from deepcross._training.distributed import ProcessGroup, process_group, was_restarted
 from deepcross._training.plan import choose_device
 from deepcross._training.validation import Diverged
 
@@ -39,27 +41,29 @@ class Run:
     def execute(self, init_method: str = "env://") -> Metrics | None:
         """Do this worker's part. The leader saves the model and returns its validation metrics."""
         on_gpus = choose_device(self.settings).type == "cuda"
-        with process_group(on_gpus=on_gpus, init_method=init_method) as group:
-            if group.is_leader:
-                folder.check_destination(self.out)
-            else:
-                logger.setLevel(logging.ERROR)
-            init_model = folder.load(self.init_model) if self.init_model else None
-            job = prepare(
-                self.train,
-                self.valid,
-                self.settings,
-                init_model=init_model,
-                explicit_settings=self.explicit_settings,
-            )
-            checkpoint = self._checkpoint(job, group) if job else None
-            model = _train(job, group, checkpoint) if job else init_model
-        if not group.is_leader:
-            return None
-        assert model is not None  # Only an update can have no job.
-        folder.save(model, self.out)
-        if checkpoint:
-            checkpoint.remove()
+        with limit_library_threads(self.settings.threads), ExitStack() as until_saved:
+            with process_group(on_gpus=on_gpus, init_method=init_method) as group:
+                if group.is_leader:
+                    # This comes first: it also guards the checkpoint, and a model updated in place.
+                    save = until_saved.enter_context(folder.reserve(self.out))
+                else:
+                    logger.setLevel(logging.ERROR)
+                init_model = folder.load(self.init_model) if self.init_model else None
+                job = prepare(
+                    self.train,
+                    self.valid,
+                    self.settings,
+                    init_model=init_model,
+                    explicit_settings=self.explicit_settings,
+                )
+                checkpoint = self._checkpoint(job, group) if job else None
+                model = _train(job, group, checkpoint) if job else init_model
+            if not group.is_leader:
+                return None
+            assert model is not None  # Only an update can have no job.
+            save(model)
+            if checkpoint:
+                checkpoint.remove()
         logger.info(f"wrote the model to {self.out}{'' if job else ', unchanged'}")
         return model.validation
 
@@ -71,10 +75,15 @@ class Run:
                 "the workers were given different data or settings.\n"
                 "Give each the same command and all the files: it takes its own share of the rows."
             )
+        is_restart = any(group.all_gather_object(was_restarted()))
         if not group.is_leader:
             return None
         out = self.out.resolve()
-        return Checkpoint(out.with_name(f"{out.name}.checkpoint"), identity, resume=self.resume)
+        path = out.with_name(f"{out.name}.checkpoint")
+        if is_restart and not self.resume:
+            with suppress(DeepcrossError):  # The last attempt may have ended before it wrote one.
+                return Checkpoint(path, identity, resume=True)
+        return Checkpoint(path, identity, resume=self.resume)
 
     def _identity(self, job: Job, group: ProcessGroup) -> str:
         """A hash of all that decides the result. Each machine may have its own folder and cores."""

@@ -3,7 +3,8 @@
 import json
 import logging
 import time
-from collections.abc import Mapping
+import zlib
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,12 @@ import safetensors.torch
 import torch
 
 from deepcross._errors import DeepcrossError
-from deepcross._files import atomic_write, remove_drafts
+from deepcross._files import atomic_write
+from deepcross._locks import temporary_folder
 
 MIN_SECONDS = 1.0  # Between two writes.
 INTERVAL_FACTOR = 30  # The next write waits this many times as long as the last one took.
-VERSION = "2"  # Raise it whenever the same job would save or train differently.
+VERSION = "3"  # Raise it whenever the same job would save or train differently.
 
 logger = logging.getLogger("deepcross")
 
@@ -40,11 +42,14 @@ class Checkpoint:
     def save(self, tensors: Mapping[str, torch.Tensor], progress: dict[str, Any]) -> None:
         start = time.monotonic()
         header = {"version": VERSION, "job": self._job, "progress": json.dumps(progress)}
-        with atomic_write(self._path) as draft:
+        header["checksum"] = _checksum(header, tensors, tensors.__getitem__)
+        # Safetensors writes a temporary file of its own. After a kill, it goes with the folder.
+        with atomic_write(self._path) as draft, temporary_folder(draft.parent) as folder:
             try:
-                safetensors.torch.save_file(dict(tensors), draft, metadata=header)
+                safetensors.torch.save_file(dict(tensors), folder / "state", metadata=header)
             except safetensors.SafetensorError as error:  # Such as a full disk.
                 raise OSError(str(error)) from None
+            (folder / "state").replace(draft)
         now = time.monotonic()
         self._due = now + max(MIN_SECONDS, INTERVAL_FACTOR * (now - start))
 
@@ -64,7 +69,6 @@ class Checkpoint:
 
     def remove(self) -> None:
         self._path.unlink(missing_ok=True)
-        remove_drafts(self._path)
 
     def _check(self) -> None:
         try:
@@ -79,11 +83,34 @@ class Checkpoint:
             logger.info(f"starting anew; --resume would have gone on from {self._path}")
         elif header.get("version") != VERSION:
             raise self._unusable("it was written by another release of deepcross")
+        elif not self._is_intact():
+            raise DeepcrossError(
+                f"{self._path} is damaged: it has changed since it was saved.\n"
+                "Leave out --resume to start anew."
+            )
         elif job != self._job:
             raise self._unusable("the data, the settings or the number of workers have changed")
+
+    def _is_intact(self) -> bool:
+        with safetensors.safe_open(self._path, "pt") as file:
+            header = dict(file.metadata())
+            saved = header.pop("checksum", None)
+            return bool(saved == _checksum(header, file.keys(), file.get_tensor))
 
     def _unusable(self, cause: str) -> DeepcrossError:
         return DeepcrossError(
             f"cannot resume from {self._path}: {cause}.\n"
             "Give the same command as before, or leave out --resume to start anew."
         )
+
+
+def _checksum(
+    header: Mapping[str, str], names: Iterable[str], read: Callable[[str], torch.Tensor]
+) -> str:
+    """The CRC-32 of the header and the tensors, which are read one at a time."""
+    crc = zlib.crc32(json.dumps(header, sort_keys=True).encode())
+    for name in sorted(names):
+        tensor = read(name)
+        crc = zlib.crc32(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode(), crc)
+        crc = zlib.crc32(tensor.cpu().flatten().view(torch.uint8).numpy().data, crc)
+    return f"{crc:08x}"

@@ -1,6 +1,8 @@
 """The workers that train one model together, on `torch.distributed`. Usually there is just one."""
 
 import os
+import secrets
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,6 +10,9 @@ from typing import Any, TypeVar, cast
 
 import torch
 import torch.distributed as dist
+from torch.distributed import PrefixStore, Store  # type: ignore[attr-defined]
+from torch.distributed.constants import default_pg_timeout
+from torch.distributed.rendezvous import rendezvous
 
 from deepcross._errors import DeepcrossError
 
@@ -99,6 +104,11 @@ def is_under_torchrun() -> bool:
     return "WORLD_SIZE" in os.environ and "RANK" in os.environ
 
 
+def was_restarted() -> bool:
+    """Whether torchrun has started this machine's workers again, after one of them failed."""
+    return os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0"
+
+
 @contextmanager
 def process_group(*, on_gpus: bool, init_method: str = "env://") -> Iterator[ProcessGroup]:
     """Join the group that torchrun's variables describe. Without them, it is a group of one."""
@@ -119,11 +129,38 @@ def process_group(*, on_gpus: bool, init_method: str = "env://") -> Iterator[Pro
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
     with _reporting_lost_workers():
         backend = "cpu:gloo,cuda:nccl" if on_gpus else "gloo"
-        dist.init_process_group(backend, init_method, rank=group.rank, world_size=group.world_size)
+        store, _, _ = next(rendezvous(init_method, group.rank, group.world_size))
+        store.set_timeout(default_pg_timeout)
+        store = PrefixStore(_agree_on_attempt(store, group), store)
+        dist.init_process_group(backend, store=store, rank=group.rank, world_size=group.world_size)
     try:
         yield group
     finally:
         dist.destroy_process_group()
+
+
+def _agree_on_attempt(store: Store, group: ProcessGroup) -> str:
+    """A name that this attempt's workers share, and that no earlier attempt had.
+
+    Torchrun keeps its store across restarts, with the addresses of dead workers in it. Its count of
+    restarts cannot be the name, since each machine has its own:
+    https://github.com/pytorch/pytorch/issues/108158. So each worker asks the leader, under a new
+    token, and the leader answers until that worker confirms.
+    """
+    token = secrets.token_hex(8)
+    if not group.is_leader:
+        store.set(f"question/{group.rank}", token)
+        attempt: str = store.get(f"answer/{token}").decode()
+        store.set(f"confirmed/{attempt}/{group.rank}", "yes")
+        return attempt
+    deadline = time.monotonic() + default_pg_timeout.total_seconds()
+    for rank in range(1, group.world_size):
+        while not store.check([f"confirmed/{token}/{rank}"]):
+            if time.monotonic() > deadline:
+                raise RuntimeError(f"worker {rank} did not arrive")
+            store.set(f"answer/{store.get(f'question/{rank}').decode()}", token)
+            time.sleep(0.02)
+    return token
 
 
 @contextmanager
