@@ -1,6 +1,7 @@
 import json
 import pickle
 import re
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from deepcross import DCNClassifier, DeepcrossError, load
 from deepcross._cli import main
 from deepcross._data.readers import frames
 from deepcross._data.synthetic import ad_log
+from deepcross._model import model as model_module
 from deepcross._settings import Settings
 
 SMALL = {"members": 1, "epochs": 3, "hidden": (8,), "statistics": 0, "threads": 1}
@@ -182,6 +184,9 @@ def test_pipelines_and_model_selection():
         ({}, {"y": np.arange(300) % 3}, "3 classes"),
         ({}, {"y": SHOES[1:]}, "299 labels for 300 rows"),
         ({}, {"y": ["a", "b", None] * 100}, "missing labels"),
+        ({}, {"y": [0, 1, np.nan] * 100}, "missing labels"),
+        ({}, {"y": [Decimal(0), Decimal(1), Decimal("NaN")] * 100}, "missing labels"),
+        ({}, {"y": [Decimal("0.5"), Decimal(1), Decimal(1)] * 100}, "two classes"),
         ({}, {"y": SHOES, "X_val": ADS}, "go together"),
         ({}, {"y": SHOES, "X_val": ADS, "y_val": np.full(300, 2)}, "y_val holds 2"),
         ({"positive": ["maybe"]}, {"y": SHOES}, "must match one of y's classes"),
@@ -198,3 +203,39 @@ def test_columns_named_like_positions_are_still_matched_by_name():
     model = DCNClassifier(members=1, epochs=1, random_state=0).fit(X, [0, 1] * 20)
     with pytest.raises(DeepcrossError, match='no column "c2"'):
         model.predict_proba(X.rename(columns={"c2": "other"}))
+
+
+def test_decimal_labels_train_as_their_numbers():
+    wanted = small().fit(ADS, SHOES.astype(int)).predict_proba(ADS)
+    decimals = [Decimal("1.00") if clicked else Decimal("0E-9") for clicked in SHOES]
+    for y in (decimals, pa.array(decimals), pl.Series(decimals)):
+        model = small().fit(ADS, y)
+        assert model.classes_.tolist() == [0, 1]
+        np.testing.assert_array_equal(model.predict_proba(ADS), wanted)
+
+
+def test_errors_and_warnings_advise_keywords(fitted, X, caplog):
+    with pytest.raises(DeepcrossError, match=r'"--ignore" is named by \w+= and by \w+='):
+        small(ignore=["--ignore"], numeric=["--ignore"]).fit(ADS.assign(**{"--ignore": 1}), SHOES)
+    with pytest.raises(DeepcrossError, match="with ignore="):
+        fitted.predict_proba(X.assign(site=[["a", "b"]] * len(X)))
+
+    leaky = pd.concat([ADS] * 4), np.tile(SHOES, 4)
+    notes = small(epochs=1).fit(*leaky).explain(*leaky).notes
+    assert "ignore=" in caplog.text
+    assert "ignore=" in " ".join(notes)
+
+
+@pytest.mark.parametrize(("threads", "wanted"), [(1, 1), (3, 3), (64, 4), ("auto", 4)])
+def test_scoring_obeys_threads_as_far_as_there_are_cores(fitted, X, monkeypatch, threads, wanted):
+    counts, mean_outputs = set(), model_module.mean_outputs
+
+    def counting(members, inputs, pool):
+        counts.add(pool.count)
+        return mean_outputs(members, inputs, pool)
+
+    monkeypatch.setattr(model_module, "mean_outputs", counting)
+    monkeypatch.setattr(model_module, "cores", lambda: 4)
+    monkeypatch.setattr(fitted, "threads", threads)
+    fitted.predict_proba(X[:5])
+    assert counts == {wanted}

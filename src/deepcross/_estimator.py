@@ -4,6 +4,7 @@ import dataclasses
 import numbers
 import os
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -15,8 +16,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from deepcross._engine.torch_state import torch_defaults
 from deepcross._errors import DeepcrossError
 from deepcross._explain.explanation import Explanation
+from deepcross._keywords import advising_keywords, reword
 from deepcross._model import folder, pickle_v1, serialization
 from deepcross._model.model import Model, ValidationResult
 from deepcross._pipeline import training
@@ -24,6 +27,7 @@ from deepcross._pipeline.frames import FrameSource, are_positions, input_names, 
 from deepcross._pipeline.job import prepare
 from deepcross._pipeline.sources import Schema
 from deepcross._settings import Settings, UncheckedSettings
+from deepcross._threads import limit_library_threads
 
 # Pickle imports this module before it looks up the classes inside an estimator.
 pickle_v1.register_old_classes()
@@ -67,25 +71,24 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
         """
         if (X_val is None) != (y_val is None):
             raise DeepcrossError("X_val and y_val go together. Give both, or neither.")
-        job = prepare(
-            FrameSource(X, y),
-            None if y_val is None else FrameSource(X_val, y_val, "y_val"),
-            self._settings(),
-            init_model=_model_of(init_model),
-        )
-        assert job is not None  # Rows in memory are never skipped as known.
+        settings, previous = self._settings(), _model_of(init_model)
 
         def on_validation(result: ValidationResult) -> None:
             if callback:
                 callback(dataclasses.asdict(result))
 
-        return self._set_model(training.train(job, on_validation=on_validation))
+        with _called_from_python(X, settings):
+            valid = None if y_val is None else FrameSource(X_val, y_val, "y_val")
+            job = prepare(FrameSource(X, y), valid, settings, init_model=previous)
+            assert job is not None  # Rows in memory are never skipped as known.
+            return self._set_model(training.train(job, on_validation=on_validation))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities of shape ``(n, 2)``, in the order of ``classes_``."""
-        check_is_fitted(self)
-        scored = self._model.scores(open_frame(X, self._model.columns))
-        positive = np.concatenate([scores for _, scores in scored])
+        model = self._scoring_model()
+        with _called_from_python(X, model.settings):
+            scored = model.scores(open_frame(X, model.columns))
+            positive = np.concatenate([scores for _, scores in scored])
         both = np.column_stack([1 - positive, positive])
         return both[:, np.argsort(np.array(self._model.target.classes))]
 
@@ -99,8 +102,7 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
 
         With ``y``, each cross is tested against the labels, and the report shows observed rates.
         """
-        check_is_fitted(self)
-        model = self._model
+        model = self._scoring_model()
 
         def encode(X: Any, y: ArrayLike | None = None) -> Iterator[pa.RecordBatch]:
             if y is None:
@@ -110,7 +112,14 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
                 batches = model.encoded(FrameSource(X, y).open(model.settings, schema))
             return (rows for _, rows in batches)
 
-        return Explanation(model, encode(X, y), encode)
+        def encode_later(X: Any) -> list[pa.RecordBatch]:
+            with _called_from_python(X, model.settings):
+                return list(encode(X))
+
+        with _called_from_python(X, model.settings):
+            explanation = Explanation(model, encode(X, y), encode_later)
+        explanation.notes = [reword(note) for note in explanation.notes]
+        return explanation
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model folder that `load` and the command line read."""
@@ -130,6 +139,7 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
             state["_manifest"], state["_contents"] = serialization.serialize(model)
         return state
 
+    @torch_defaults()
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
         if "_model" in state:
@@ -147,6 +157,16 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
             field.name: getattr(self, field.name) for field in dataclasses.fields(UncheckedSettings)
         }
         return Settings().updated(parameters | {"seed": seed})
+
+    def _scoring_model(self) -> Model:
+        """The fitted model, with the `threads` that the estimator has now."""
+        check_is_fitted(self)
+        settings = self._model.settings
+        if self.threads == settings.threads:
+            return self._model
+        return dataclasses.replace(
+            self._model, settings=settings.updated({"threads": self.threads})
+        )
 
     def _set_model(self, model: Model) -> Self:
         """Take a trained model, and set the attributes that scikit-learn expects of one."""
@@ -170,6 +190,15 @@ def load(path: str | os.PathLike[str]) -> DCNClassifier:
     model = folder.load(Path(path))
     parameters = dataclasses.asdict(model.settings)
     return DCNClassifier(random_state=parameters.pop("seed"), **parameters)._set_model(model)
+
+
+@contextmanager
+def _called_from_python(X: Any, settings: Settings) -> Iterator[None]:
+    """Word messages for Python, and keep the caller's libraries and our use of them apart."""
+    columns = X.column_names if isinstance(X, pa.Table) else getattr(X, "columns", ())
+    names = [name for name in columns if isinstance(name, str)]
+    with advising_keywords(names), limit_library_threads(settings.threads), torch_defaults():
+        yield
 
 
 def _model_of(given: DCNClassifier | str | os.PathLike[str] | None) -> Model | None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 import pyarrow as pa
@@ -51,6 +53,7 @@ def _checked(y: ArrayLike, name: str, *, warn: bool = False) -> np.ndarray:
     """A flat array of labels of one type, none of which is missing."""
     values: np.ndarray = column_or_1d(y, warn=warn)
     if values.dtype == object:
+        values = np.frompyfunc(_plain_number, 1, 1)(values)
         try:
             missing = pa.array(values, from_pandas=True).null_count
         except pa.ArrowException:
@@ -58,8 +61,20 @@ def _checked(y: ArrayLike, name: str, *, warn: bool = False) -> np.ndarray:
         if missing:
             raise DeepcrossError(f"{name} has missing labels. Drop those rows.")
         values = np.array(values.tolist())
-    check_classification_targets(values)
+    if values.dtype.kind == "f" and np.isnan(values).any():
+        raise DeepcrossError(f"{name} has missing labels (NaN). Drop those rows.")
+    try:
+        check_classification_targets(values)
+    except ValueError as error:
+        raise DeepcrossError(f"{name} must hold two classes. {error}") from None
     return values
+
+
+def _plain_number(value: object) -> object:
+    """A decimal, as a database's NUMERIC column gives, or a fraction, as an int or a float."""
+    if not isinstance(value, Decimal | Fraction):
+        return value
+    return int(value) if float(value).is_integer() and value == int(value) else float(value)
 
 
 def _read_as_in_a_file(label: Label, classes: list[object]) -> list[float]:
