@@ -140,7 +140,7 @@ class UncheckedSettings:
     precision: Literal["auto", "float32", "bfloat16"] = _setting(
         "auto", "Arithmetic in training; scoring is always float32."
     )
-    threads: int | Auto = _setting("auto", "Cores to train on.", high=1025)
+    threads: int | Auto = _setting("auto", "Cores to train and score on.", high=1025)
     scratch: str = _setting(
         "", "Folder for the encoded log; by default, the system's temporary one."
     )

@@ -62,6 +62,7 @@ class Log:
         A row of only delimiters may be a spreadsheet's padding or a row with every value missing.
         If ``labelled``, every real row has a label, so such a row is padding and is skipped.
         """
+        self._state.stray_words.start_pass()
         for reader in self._readers:
             for chunk in self._read(reader, columns):
                 if chunk.empty_rows:
@@ -70,6 +71,7 @@ class Log:
                         chunk = chunk.without_empty_rows()
                 if chunk.rows:
                     yield Batch(reader.name, list(dict.fromkeys(columns)), chunk, self._state)
+        self._state.stray_words.finish_pass()
 
     def label_values(self, label: Label) -> LabelValues:
         """The values of the label in the batches whose labels have been read so far."""

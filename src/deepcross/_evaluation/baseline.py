@@ -30,7 +30,7 @@ class OtherModel:
     def __init__(self, model: Model, files: Mapping[str, str]) -> None:
         self._model = model
         self._learnt = LearntRows(model, files)
-        self._threads = Threads()
+        self._threads = model.threads()
 
     @property
     def columns(self) -> list[str]:

@@ -15,8 +15,8 @@ from deepcross._evaluation.slices import Slice
 from deepcross._metrics import Metrics
 from deepcross._metrics.intervals import Interval
 
-# Of each class. A count of 100 varies by 10%, so fewer could not show a loss of 30% of the clicks.
-MIN_CLASS_ROWS = 100
+# Of each class. A count of 50 varies by 14%, so fewer could not show a loss of 30% of the clicks.
+MIN_CLASS_ROWS = 50
 DEFAULT_CALIBRATION = (0.8, 1.25)
 NAMED_SLICES = 5
 

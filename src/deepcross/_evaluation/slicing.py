@@ -37,7 +37,7 @@ class Slicing:
             return cls(column)
         sketch = QuantileSketch()
         for batch in _batches(log, column):
-            sketch.add(batch.numbers(column))
+            sketch.add(batch.numbers_or_missing(column))
         return cls(column, _edges(sketch) if len(sketch.values) > MAX_NUMBERS else ())
 
     @property
@@ -57,7 +57,7 @@ class Slicing:
         """The positions of the rows of each value or range. Those of missing cells are at None."""
         values: list[str | None]
         if self.edges:
-            numbers = batch.numbers(self.column)
+            numbers = batch.numbers_or_missing(self.column)
             values = [*self.range_names, None]
             codes = np.searchsorted(self.edges, numbers, side="right")
             codes[np.isnan(numbers)] = len(values) - 1

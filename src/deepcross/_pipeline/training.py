@@ -13,6 +13,7 @@ from deepcross._dataset.dataset import Dataset
 from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._dataset.reading import Origin
 from deepcross._dataset.updates import NothingNew
+from deepcross._engine.torch_state import torch_defaults
 from deepcross._files import scratch_folder
 from deepcross._metrics import Metrics
 from deepcross._model.member import Member
@@ -92,8 +93,7 @@ def fit(
     plan = TrainingPlan.create(
         settings, dataset, threads=threads.count, group=group, init_model=job.init_model
     )
-    with torch.random.fork_rng([plan.device] if plan.device.type == "cuda" else []):
-        plan.seed_torch(settings.seed)
+    with torch_defaults():
         loop = TrainingLoop(_initial_members(job, dataset, plan), dataset, plan, threads)
         members, history = loop.run_with_early_stopping(checkpoint, on_validation)
         del loop  # Frees the optimisers' memory.
@@ -147,8 +147,10 @@ def _initial_members(job: Job, dataset: Dataset, plan: TrainingPlan) -> list[Mem
             settings=plan.settings,
             decay=dataset.metadata.decay(),
         )
+    layout, bias = dataset.encoder.layout, dataset.loss.initial_bias
+    generator = torch.Generator().manual_seed(plan.settings.seed)
     return [
-        new_member(dataset.encoder.layout, plan.settings, output_bias=dataset.loss.initial_bias)
+        new_member(layout, plan.settings, output_bias=bias, generator=generator)
         for _ in range(plan.members)
     ]
 
@@ -167,4 +169,4 @@ def _train_on_valid(
 def _threads(settings: Settings, group: ProcessGroup) -> Threads:
     if settings.threads != "auto":
         return Threads(settings.threads)
-    return Threads(max(1, cores() // group.local_world_size))
+    return Threads(cores(group.local_world_size))

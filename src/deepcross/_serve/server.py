@@ -48,7 +48,7 @@ def run(
             path=path,
             name=name,
             token=token,
-            threads=max(1, cores() // workers),
+            threads=cores(workers),
             allow_schema_change=allow_schema_change,
             shared_folder=scratch,
         )

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import torch
 
 from deepcross._dataset.dataset import Dataset
 from deepcross._dataset.spool import Spool
@@ -76,7 +77,8 @@ def linear_member(
 ) -> Member:
     layout = dataset.encoder.layout
     blocks = (block for spool in spools for block in dataset.blocks(spool, threads))
-    member = new_member(layout, settings, output_bias=0)
+    generator = torch.Generator().manual_seed(settings.seed)
+    member = new_member(layout, settings, output_bias=0, generator=generator)
     write_into(member, fit_linear(dataset.encoder, blocks, dataset.loss))
     return member
 

@@ -109,7 +109,7 @@ def _implied_by_format(
     named_roles = {column.role for column in given.values()}
     return {
         name: Column(name, role, "given by the file's format")
-        for name, role in getattr(log, "implied_roles", {}).items()
+        for name, role in log.implied_roles.items()
         if name not in named_columns and role not in named_roles
     }
 
