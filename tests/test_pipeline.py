@@ -155,6 +155,10 @@ def test_the_papers_embedding_sizes(train):
 
 CHANGES = {
     "positive": ["0"],
+    "features": ["price", "site"],
+    "list_separator": "e",
+    "group": "user_id",
+    "impressions": "shown",
     "categorical": ["view_count"],
     "numeric": ["ad_id"],
     "multi": ["site"],
@@ -206,7 +210,8 @@ def test_every_setting_that_shapes_a_model_is_listed():
 @pytest.mark.parametrize("name", CHANGES)
 def test_each_setting_changes_something(train, score, name):
     base = {"precision": "float32"} | NEEDS.get(name, {})
-    one, other = train(LOG, **base), train(LOG, **base | {name: CHANGES[name]})
+    log = LOG.append_column("shown", [[2] * len(LOG)])  # A constant, unless a setting names it.
+    one, other = train(log, **base), train(log, **base | {name: CHANGES[name]})
     assert one.history != other.history
     assert name == "patience" or not np.array_equal(score(one, NEW), score(other, NEW))
 

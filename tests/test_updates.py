@@ -107,3 +107,75 @@ def test_a_callback_gets_the_history(first):
     model = DCNClassifier(**SMALL).fit(*day({"a": 0.1, "b": 0.5}), callback=seen.append)
     assert seen == model.history_
     assert list(seen[0]) == ["epoch", "log_loss", "auc"]
+
+
+def rich_day(seed, rows=2000, number=0):
+    """Rows that are nearly all distinct, with their day's number."""
+    X, y = day({"a": 0.1, "b": 0.5, "c": 0.8}, rows, seed)
+    return X.assign(price=np.random.default_rng(seed).random(rows), day=number, y=y)
+
+
+def fit(log, older=None, **settings):
+    model = DCNClassifier(**SMALL, epochs=1, **settings)
+    return model.fit(log.drop(columns="y"), log["y"], init_model=older)
+
+
+@pytest.fixture(scope="module")
+def monday():
+    return fit(rich_day(0), ignore=["day"])
+
+
+def test_rows_that_the_model_has_seen_are_skipped_in_any_order(monday, caplog):
+    assert fit(rich_day(0)[::-1], monday)._model is monday._model
+    window = pd.concat([rich_day(0)[500:], rich_day(1)]).sample(frac=1, random_state=0)
+    assert fit(window, monday)._model.metadata.rows == 4000
+    assert "skipping 1,500 of the 3,500 rows" in caplog.text
+
+
+def test_past_the_sample_of_hashes_only_times_tell_seen_rows_from_new_ones(monkeypatch):
+    monkeypatch.setattr("deepcross._checks.row_sample.MAX_KEYS", 500)
+    window = pd.concat([rich_day(0), rich_day(1, number=1)])
+    assert fit(window, fit(rich_day(0), time="day"))._model.metadata.rows == 4000
+    with pytest.raises(DeepcrossError, match=r"already learnt from about \d+% of these rows"):
+        fit(window, fit(rich_day(0), ignore=["day"]))
+
+
+def test_a_log_of_few_distinct_rows_is_known_by_its_content(first):
+    X, y = day({"a": 0.1, "b": 0.5, "c": 0.8})
+    assert update(first, X[::-1], y[::-1])._model is first._model
+
+
+def lose_clicks(log):
+    return log.assign(y=log["y"] & (np.arange(len(log)) % 10 < 7))
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda log: log, None),
+        (lose_clicks, "the click rate is 3"),
+        (lambda log: log[:700], "there are 700 rows, against 2,000"),
+        (lambda log: log.assign(site=None), 'column "site" is missing in 100% of these rows'),
+        (lambda log: log.assign(site=log["site"] + "2"), 'column "site" is unknown in 100%'),
+    ],
+)
+def test_an_update_warns_of_what_moved(monday, change, words, caplog):
+    fit(change(rich_day(1)), monday)
+    moved = [message for message in caplog.messages if "in the last run" in message]
+    assert [words in message for message in moved] == ([True] if words else [])
+
+
+def test_validation_rows_that_are_training_rows_get_a_warning(caplog):
+    X, y = rich_day(0).drop(columns="y"), rich_day(0)["y"]
+    DCNClassifier(**SMALL, epochs=1).fit(X, y, X_val=X[:500], y_val=y[:500])
+    assert "about 100% of these validation rows are training rows too" in caplog.text
+
+
+def test_an_update_sets_the_level_by_its_whole_day():
+    """The latest 200 rows alone would set it wrong by 7% on a usual day."""
+    model, ratios = fit(rich_day(0), time="day"), []
+    for seed in range(1, 6):
+        log = rich_day(seed, number=seed)
+        model = fit(log, model)
+        ratios.append(model.predict_proba(log)[:, 1].sum() / log["y"].sum())
+    assert ratios == pytest.approx([1] * 5, abs=0.03)

@@ -105,8 +105,9 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
         model = self._scoring_model()
 
         def encode(X: Any, y: ArrayLike | None = None) -> Iterator[pa.RecordBatch]:
-            if y is None:
-                batches = model.encoded(open_frame(X, model.columns))
+            log = open_frame(X, model.columns)
+            if y is None or model.totals_column(log):  # A total is no single click or non-click.
+                batches = model.encoded(log)
             else:
                 schema = Schema(model.target, model.columns)
                 batches = model.encoded(FrameSource(X, y).open(model.settings, schema))

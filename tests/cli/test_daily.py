@@ -1,3 +1,4 @@
+import hashlib
 import json
 
 import pandas as pd
@@ -127,3 +128,44 @@ def test_named_roles_that_do_not_fit_are_noticed(deepcross, refused):
     pd.read_csv("clicks.csv").assign(x=7, tags="[a, b]").to_csv("log.csv", index=False)
     assert '"x" is constant' in deepcross(f"{TRAIN} --numeric x").err
     assert "Write lists as a|b|c" in refused(f"{TRAIN} --multi tags")
+
+
+def test_the_manifest_records_each_runs_parent_and_data(deepcross, here):
+    deepcross("train new.csv --from model --out next")
+    first, second = manifest(here / "next")["runs"]
+    assert (first["parent"], first["source"], second["source"]) == (None, "clicks.csv", "new.csv")
+    assert (here / "model" / f"weights-{second['parent']}.safetensors").exists()
+    assert second["files"] == [hashlib.sha256((here / "new.csv").read_bytes()).hexdigest()]
+    assert (second["rows"], second["click_rate"]) == (700, pd.read_csv("new.csv").click.mean())
+
+
+def test_training_rows_in_another_file_cannot_pass_the_gate(deepcross, refused):
+    pd.read_csv("clicks.csv").sample(2000, random_state=0).to_parquet("again.parquet")
+    assert "about 100% of these rows" in refused("evaluate model again.parquet --against model")
+    assert "flatter" in deepcross("evaluate model again.parquet").err
+
+
+def test_totals_are_trained_on_and_measured_as_their_impressions(deepcross, refused):
+    for name in ("clicks", "new"):
+        by_columns = pd.read_csv(f"{name}.csv").groupby(["device", "site"]).click
+        by_columns.agg(click="sum", shown="size").to_csv(f"{name}-totals.csv")
+    train = "train clicks-totals.csv --label click --out other --config small.toml"
+    assert "--impressions" in refused(train)
+    deepcross(f"{train} --impressions shown")
+    files = "new.csv", "new-totals.csv"
+    rows, totals = (json.loads(deepcross(f"evaluate other {name} --json").out) for name in files)
+    for metric in ("log_loss", "auc", "calibration"):
+        assert totals[metric] == pytest.approx(rows[metric])
+
+
+def test_a_libsvm_files_groups_and_weights_last_through_an_update(deepcross, here):
+    for day in range(2):
+        lines = [
+            f"{i % 2}:{1 + i % 3} qid:{i // 4} {i % 2 + 1}:1 {3 + i % (5 + day)}:1\n"
+            for i in range(400)
+        ]
+        (here / f"{day}.svm").write_text("".join(lines))
+    deepcross("train 0.svm --label label --out other --config small.toml")
+    deepcross("train 1.svm --from other --out other")
+    roles = {column["name"]: column["role"] for column in manifest(here / "other")["columns"]}
+    assert (roles["qid"], roles["weight"]) == ("group", "weight")

@@ -182,6 +182,8 @@ def test_a_file_with_no_header_may_lack_the_label_and_nothing_else(deepcross, re
 def test_the_vector_flag_reads_numbers_that_have_no_brackets(deepcross, here):
     rows = [f"{i % 2},{i % 2 + i / 1000} {i % 7} 3\n" for i in range(400)]
     (here / "titles.csv").write_text("click,title\n" + "".join(rows))
-    result = deepcross("train titles.csv --label click --vector title --out m --config small.toml")
+    result = deepcross(
+        "train titles.csv --label click --vector title --out m --config small.toml --epochs 20"
+    )
     assert result.err.split("\ntitle")[1].split()[0] == "vector"
     assert json.loads(deepcross("evaluate m titles.csv --json").out)["auc"] > 0.99

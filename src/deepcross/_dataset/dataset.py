@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -16,7 +16,7 @@ from deepcross._dataset.spool import Spool
 from deepcross._features.encoder import Encoder
 from deepcross._features.keys import scrambled
 from deepcross._features.layout import Inputs
-from deepcross._features.rows import GROUP, STATISTICS, labels_of, weights_of
+from deepcross._features.rows import GROUP, STATISTICS, TIME, labels_of, weights_of
 from deepcross._targets.loss import LogLoss
 from deepcross._targets.target import Target
 from deepcross._threads import Threads, even_slices
@@ -93,9 +93,23 @@ class Dataset:
         rows = rows.take(np.arange(len(rows))[worker_rows])
         return rows, self.encoder.inputs(rows, threads)
 
-    def blocks(self, spool: Spool, threads: Threads) -> Iterator[Block]:
-        """A spool's rows as they would be scored, with the weights that they have in the log."""
-        for rows in spool.blocks():
+    def all_rows(self) -> Iterator[pa.RecordBatch]:
+        """The training rows and the validation rows."""
+        for spool in (*self.shards, self.valid):
+            yield from spool.blocks()
+
+    def recent_rows(self) -> Iterator[pa.RecordBatch]:
+        """The validation rows, and a sample of the others of the last day. With no times, of all."""
+        yield from self.valid.blocks()
+        rows = next(self.shards[0].blocks())
+        if times := self.metadata.runs[-1].time_range:
+            rows = rows.filter(rows[TIME].to_numpy() > times[1] - 1)
+        if len(rows):
+            yield rows
+
+    def blocks(self, batches: Iterable[pa.RecordBatch], threads: Threads) -> Iterator[Block]:
+        """Rows as they would be scored, with the weights that they have in the log."""
+        for rows in batches:
             yield Block(self.encoder.inputs(rows, threads), labels_of(rows), weights_of(rows))
 
     def _drop_values(self, inputs: Inputs, rng: np.random.Generator) -> None:

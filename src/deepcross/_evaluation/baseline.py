@@ -10,7 +10,6 @@ from deepcross._data import Batch
 from deepcross._data.values.cells import BadCell, quote
 from deepcross._model.learnt import LearntRows
 from deepcross._model.model import Model
-from deepcross._threads import Threads
 
 
 class Baseline(Protocol):

@@ -11,7 +11,6 @@ from deepcross._errors import DeepcrossError
 from deepcross._evaluation.baseline import Baseline, LoggedScores, OtherModel
 from deepcross._evaluation.gate import Check, Gate, refuse_learnt_rows
 from deepcross._evaluation.groups import GroupAuc, Groups
-from deepcross._model.learnt import LearntRows
 from deepcross._evaluation.overall import Comparison, Overall
 from deepcross._evaluation.rows import ClassWeights, Rows
 from deepcross._evaluation.slices import Slice, Slices
@@ -20,6 +19,7 @@ from deepcross._features.rows import IMPRESSIONS, ROW_KEY, labels_of
 from deepcross._metrics import Metrics
 from deepcross._metrics.bootstrap import BUCKETS
 from deepcross._metrics.intervals import Interval
+from deepcross._model.learnt import LearntRows
 from deepcross._model.model import Model
 from deepcross._settings import Role
 from deepcross._targets.labelled import LabelledBatch, LabelledLog

@@ -16,8 +16,8 @@ from deepcross._explain.blocks import block_norms
 from deepcross._explain.contributions import contributions
 from deepcross._explain.sample import Sample
 from deepcross._files import atomic_write
-from deepcross._model.model import Model
 from deepcross._model.learnt import LearntRows
+from deepcross._model.model import Model
 from deepcross._progress import progress
 
 

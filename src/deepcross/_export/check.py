@@ -10,7 +10,6 @@ from deepcross._errors import DeepcrossError
 from deepcross._export.features import EXPORTERS
 from deepcross._model.model import Model
 from deepcross._runtime import Scorer
-from deepcross._threads import Threads
 
 ROWS, TOLERANCE = 500, 1e-5
 
@@ -21,7 +20,9 @@ def check(model: Model, path: Path) -> float:
     probes = {f.column: EXPORTERS[f.role].probes(f, ROWS, rng) for f in model.encoder.features}
     table = pa.table({column: list(values) for column, values in probes.items()})
     batches = open_log(table).batches(list(probes))
-    wanted = np.concatenate([model.predict(model.encoder.encode(b, model.threads())) for b in batches])
+    wanted = np.concatenate(
+        [model.predict(model.encoder.encode(b, model.threads())) for b in batches]
+    )
     scorer = Scorer(path)
     difference = 0.0
     # Shapes in the graph depend on the batch, so the row of missing values also goes alone.

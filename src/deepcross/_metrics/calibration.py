@@ -12,6 +12,7 @@ from .rows import Floats, checked_rows, require
 # on the slope. One row carries at most 1/4 of Fisher information, so the first is worth two rows.
 # The second is stronger, so that a few clicks cannot flatten a model that has learned something.
 _PRIOR_PRECISIONS = np.array([0.5, 4.0])
+_UPDATE_PRECISIONS = np.array([0.5, 200.0])  # A slope moves by about 0.07 from day to day.
 # Far past any real logit; it keeps infinities out of the arithmetic.
 _MAX_LOGIT = 1e6
 # Only a broken model has a median logit beyond this, so the prior's mean is clipped to it.
@@ -34,12 +35,20 @@ class Calibration:
         return _sigmoid(self.slope * _clipped(logits) + self.intercept)
 
     @classmethod
-    def fit(cls, logits: ArrayLike, labels: ArrayLike, weights: ArrayLike | None = None) -> Self:
+    def fit(
+        cls,
+        logits: ArrayLike,
+        labels: ArrayLike,
+        weights: ArrayLike | None = None,
+        *,
+        earlier: Self | None = None,
+    ) -> Self:
         """Find the line of least log loss, under a weak prior toward changing nothing.
 
         The prior keeps the line finite on few rows, separable rows, one class or constant logits.
         The slope is never negative: logits that rank no better than chance all map to about the
-        click rate. Only the weights' ratios matter.
+        click rate. Only the weights' ratios matter. With the `earlier` calibration of the same
+        model, a stronger prior keeps the slope near that one's.
 
         >>> line = Calibration.fit([-2, -2, 2, 2] * 500, [0, 1, 0, 1] * 500)
         >>> line.probabilities([-2, 2]).round(2).tolist()
@@ -54,11 +63,14 @@ class Calibration:
         offsets, rates, sizes = _binned(z - center, y, w / w.mean())
         design = np.stack([np.ones_like(offsets), offsets], axis=1)
         prior = np.array([np.clip(center, -_MAX_PRIOR_LOGIT, _MAX_PRIOR_LOGIT), 1.0])
-        level, slope = _logistic_regression(design, rates, sizes, prior)
+        precisions = _PRIOR_PRECISIONS
+        if earlier:
+            prior[1], precisions = earlier.slope, _UPDATE_PRECISIONS
+        level, slope = _logistic_regression(design, rates, sizes, prior, precisions)
         if slope < 0:
             # The loss is convex, so the best slope that is not negative is then 0.
             slope = 0.0
-            [level] = _logistic_regression(design[:, :1], rates, sizes, prior[:1])
+            [level] = _logistic_regression(design[:, :1], rates, sizes, prior[:1], precisions[:1])
         return cls(slope=float(slope), intercept=float(level - slope * center))
 
     def with_refitted_intercept(
@@ -91,9 +103,10 @@ def _binned(offsets: Floats, labels: Floats, weights: Floats) -> tuple[Floats, F
     return means, rates, sizes[used]
 
 
-def _logistic_regression(design: Floats, rates: Floats, sizes: Floats, prior: Floats) -> Floats:
+def _logistic_regression(
+    design: Floats, rates: Floats, sizes: Floats, prior: Floats, precisions: Floats
+) -> Floats:
     """Minimise log loss plus a Gaussian prior, by Newton steps that are halved until they help."""
-    precisions = _PRIOR_PRECISIONS[: len(prior)]
 
     def loss(line: Floats) -> float:
         logits = design @ line

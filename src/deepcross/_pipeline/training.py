@@ -29,7 +29,7 @@ from deepcross._training.distributed import ProcessGroup
 from deepcross._training.initialization import new_member, warm_start
 from deepcross._training.loop import TrainingLoop
 from deepcross._training.plan import TrainingPlan, choose_device
-from deepcross._training.validation import score_validation_rows
+from deepcross._training.validation import score_blocks, score_validation_rows
 
 SINGLE_PROCESS = ProcessGroup()
 
@@ -99,15 +99,16 @@ def fit(
         del loop  # Frees the optimisers' memory.
 
         scored = score_validation_rows(members, dataset, threads)
-        target = dataset.target.calibrated(scored)
+        target = dataset.target.calibrated(scored, is_update=plan.is_update)
         blend = None if job.init_model else Blend.choose(dataset, settings, scored, target, threads)
         if blend:
             scored, target = blend.scored, dataset.target.recentered(blend.scored)
         validation = target.metrics(scored)
         _warn_of_weak_model(dataset, target, scored, validation)
 
-        all_rows = [*dataset.shards, dataset.valid]
+        all_rows, level_rows = dataset.all_rows(), dataset.valid.blocks()
         if dataset.trains_on_valid_last:
+            level_rows = dataset.recent_rows()
             members, dataset = _train_on_valid(members, dataset, plan, threads)
             logger.info("folded the validation rows into the model")
         if blend:
@@ -116,7 +117,9 @@ def fit(
                 linear = linear_member(dataset, all_rows, settings, threads)
             members = blend.members(members, linear)
         if dataset.trains_on_valid_last or blend:
-            target = target.recentered(score_validation_rows(members, dataset, threads))
+            target = target.recentered(
+                score_blocks(members, dataset.blocks(level_rows, threads), threads)
+            )
     return Model(
         target=target,
         columns=dataset.columns,

@@ -60,9 +60,16 @@ class Target:
     def loss(self, counts: ClassCounts, *, negative_rate: float, unit_weight: float) -> LogLoss:
         return LogLoss(counts, negative_rate=negative_rate, unit_weight=unit_weight)
 
-    def calibrated(self, rows: ScoredRows) -> Self:
-        """The target with a calibration that is fitted to these rows."""
-        return replace(self, calibration=Calibration.fit(rows.outputs, rows.labels, rows.weights))
+    def calibrated(self, rows: ScoredRows, *, is_update: bool = False) -> Self:
+        """The target with a calibration that is fitted to these rows.
+
+        In an update, the slope stays near the one that the target has.
+        """
+        earlier = self.calibration if is_update else None
+        return replace(
+            self,
+            calibration=Calibration.fit(rows.outputs, rows.labels, rows.weights, earlier=earlier),
+        )
 
     def recentered(self, rows: ScoredRows) -> Self:
         """The target with only its intercept fitted again, which is safe on rows trained on."""

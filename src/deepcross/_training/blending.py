@@ -1,15 +1,15 @@
 """Where clicks are few, join the trained networks with a linear member."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 import torch
 
 from deepcross._dataset.dataset import Dataset
-from deepcross._dataset.spool import Spool
 from deepcross._model.member import Member
 from deepcross._settings import Settings
 from deepcross._targets.target import ScoredRows, Target
@@ -47,7 +47,8 @@ class Blend:
         """The blend that the validation rows advise, or None if the networks should stand alone."""
         if not _may_help(dataset, settings):
             return None
-        linear = linear_member(dataset, dataset.shards, settings, threads)
+        training_rows = (rows for shard in dataset.shards for rows in shard.blocks())
+        linear = linear_member(dataset, training_rows, settings, threads)
         linear_outputs = score_validation_rows([linear], dataset, threads).outputs
         logits = networks._replace(outputs=calibrated.logits(networks.outputs))
         share = _linear_share(dataset, logits, linear_outputs)
@@ -73,13 +74,12 @@ class Blend:
 
 
 def linear_member(
-    dataset: Dataset, spools: Sequence[Spool], settings: Settings, threads: Threads
+    dataset: Dataset, rows: Iterable[pa.RecordBatch], settings: Settings, threads: Threads
 ) -> Member:
     layout = dataset.encoder.layout
-    blocks = (block for spool in spools for block in dataset.blocks(spool, threads))
     generator = torch.Generator().manual_seed(settings.seed)
     member = new_member(layout, settings, output_bias=0, generator=generator)
-    write_into(member, fit_linear(dataset.encoder, blocks, dataset.loss))
+    write_into(member, fit_linear(dataset.encoder, dataset.blocks(rows, threads), dataset.loss))
     return member
 
 

@@ -1,11 +1,11 @@
 """Score the validation rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
 
-from deepcross._dataset.dataset import Dataset
+from deepcross._dataset.dataset import Block, Dataset
 from deepcross._errors import DeepcrossError
 from deepcross._model.member import Member, mean_outputs
 from deepcross._targets.target import ScoredRows
@@ -22,11 +22,17 @@ def score_validation_rows(
     threads: Threads,
     dtype: torch.dtype = torch.float32,
 ) -> ScoredRows:
-    blocks = [
-        (mean_outputs(members, block.inputs, threads, dtype), block.labels, block.weights)
-        for block in dataset.blocks(dataset.valid, threads)
-    ]
-    outputs, labels, weights = map(np.concatenate, zip(*blocks, strict=True))
+    return score_blocks(members, dataset.blocks(dataset.valid.blocks(), threads), threads, dtype)
+
+
+def score_blocks(
+    members: Sequence[Member],
+    blocks: Iterable[Block],
+    threads: Threads,
+    dtype: torch.dtype = torch.float32,
+) -> ScoredRows:
+    parts = [(mean_outputs(members, b.inputs, threads, dtype), b.labels, b.weights) for b in blocks]
+    outputs, labels, weights = map(np.concatenate, zip(*parts, strict=True))
     if not np.isfinite(outputs).all():
         raise Diverged(
             "training diverged: the scores are no longer finite. "
