@@ -48,7 +48,7 @@ def job():
         return Job(
             settings=settings,
             columns=find_roles(log, label, settings),
-            train=LabelledLog(log, Target(label)),
+            train=LabelledLog(log, Target(label), impressions=settings.impressions),
             valid=None,
             init_model=None,
             file_digests=(),

@@ -156,7 +156,7 @@ def test_the_papers_embedding_sizes(train):
 CHANGES = {
     "positive": ["0"],
     "features": ["price", "site"],
-    "list_separator": "e",
+    "list_separator": "-",
     "group": "user_id",
     "impressions": "shown",
     "categorical": ["view_count"],
@@ -198,6 +198,7 @@ CHANGES = {
 NEEDS = {
     "half_life": {"time": "view_count"},
     "experts": {"cross": "mix"},
+    "list_separator": {"multi": ["age_group"]},
     "patience": {"epochs": 50},
 }
 

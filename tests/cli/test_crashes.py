@@ -126,7 +126,7 @@ def test_a_kill_at_any_moment_of_saving_leaves_a_whole_model(deepcross, here, pl
 
     for out in outs:  # The next save clears away what the killed one left.
         folder.save(folder.load(here / "next"), out)
-        assert (len(list(out.iterdir())), list(out.parent.iterdir())) == (4, [out])
+        assert (len(list(out.iterdir())), list(out.parent.iterdir())) == (5, [out])
 
 
 def _number(path):

@@ -135,7 +135,7 @@ def test_the_manifest_records_each_runs_parent_and_data(deepcross, here):
     first, second = manifest(here / "next")["runs"]
     assert (first["parent"], first["source"], second["source"]) == (None, "clicks.csv", "new.csv")
     assert (here / "model" / f"weights-{second['parent']}.safetensors").exists()
-    assert second["files"] == [hashlib.sha256((here / "new.csv").read_bytes()).hexdigest()]
+    assert second["files"] == [hashlib.sha256((here / "new.csv").read_bytes()).hexdigest()[:16]]
     assert (second["rows"], second["click_rate"]) == (700, pd.read_csv("new.csv").click.mean())
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
+from deepcross._checks.row_sample import RowSample
 from deepcross._data import open_log
 from deepcross._data.readers.paths import digest
 from deepcross._evaluation.gate import DEFAULT_CALIBRATION
@@ -35,7 +36,8 @@ def clicks_at(rates):
 def save_as_trained_on(name, files):
     """Saves a copy of the model that records these as its training files."""
     model = folder.load(Path("model"))
-    metadata = replace(model.metadata, file_digests=tuple(digest(Path(file)) for file in files))
+    digests = tuple(digest(Path(file)) for file in files)
+    metadata = replace(model.metadata, file_digests=digests, seen=RowSample())
     folder.save(replace(model, metadata=metadata), Path(name))
 
 
@@ -73,7 +75,7 @@ def test_an_empty_part_that_training_also_had_is_no_overlap(deepcross):
 
 @pytest.mark.parametrize(
     ("clicks", "cause"),
-    [(0, "clicks to judge a model: 0,"), (99, "clicks to judge a model: 99,"), (690, "non-clicks")],
+    [(0, "clicks to judge a model: 0,"), (49, "clicks to judge a model: 49,"), (690, "non-clicks")],
 )
 def test_too_few_of_a_class_are_refused(rows, refused, clicks, cause):
     rows.assign(click=(rows.index < clicks) * 1).to_csv("log.csv", index=False)

@@ -55,9 +55,9 @@ def test_the_quoting_flag_gives_a_spark_file_the_clean_files_scores(deepcross, r
     assert Path("spark.out.csv").read_text() == Path("clean.out.csv").read_text()
 
 
-def test_a_stray_word_is_reported_by_predict_too(refused):
+def test_a_stray_word_is_reported_by_predict_too(deepcross):
     LOG.astype({"price": object}).replace({"price": {LOG.price[0]: "free"}}).to_csv("odd.csv")
-    assert 'line 2, column "price"' in refused("predict model odd.csv --out scores.csv")
+    assert 'line 2, column "price"' in deepcross("predict model odd.csv --out scores.csv").err
 
 
 @pytest.mark.parametrize(

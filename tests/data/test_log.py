@@ -234,3 +234,9 @@ def test_int96_times_keep_their_year(store_schema, read, tmp_path):
     table = pa.table({"until": times})
     pq.write_table(table, path, use_deprecated_int96_timestamps=True, store_schema=store_schema)
     assert read(path) == {"until": ["9999-12-31 23:59:59", "2024-03-15 14:30:00"]}
+
+
+def test_a_parquet_type_that_arrow_lacks_is_refused_with_a_remedy(tmp_path):
+    pl.DataFrame({"id": pl.Series([2**100], dtype=pl.Int128)}).write_parquet(tmp_path / "a.parquet")
+    with pytest.raises(DeepcrossError, match="Int128, as text"):
+        open_log(tmp_path / "a.parquet")

@@ -49,5 +49,5 @@ def test_saving_again_replaces_the_model_and_keeps_other_files(train, score, sav
     (saved / "notes.txt").write_text("mine")
     other = train(ad_log(500), seed=5)
     folder.save(other, saved)
-    assert len(list(saved.iterdir())) == 5
+    assert len(list(saved.iterdir())) == 6
     assert np.array_equal(score(folder.load(saved), NEW), score(other, NEW))

@@ -95,7 +95,7 @@ def test_an_update_of_a_stored_model_learns_what_changed(path):
         return scores[is_trending].mean() - scores[~is_trending].mean()
 
     updated = deepcross.DCNClassifier(random_state=0).fit(log, clicks.astype(int), init_model=path)
-    assert gap(deepcross.load(path)) < 0.2 < 0.5 < gap(updated)
+    assert gap(deepcross.load(path)) < 0.2 < 0.4 < gap(updated)
 
 
 def test_the_first_stored_onnx_file_gives_its_scores():

@@ -17,7 +17,7 @@ MIN_CLASS_ROWS = 20  # With fewer rows of a class, a high AUC could be chance.
 # wrong than it would be by chance.
 MIN_MARKED_SHARE, MIN_MARKED_ROWS, MIN_MARKING_RATIO = 0.2, 10, 200
 # A column dominates if it alone has this share of the gain of a model that gains at least so much.
-DOMINANT_SHARE, MIN_GAIN, MIN_COLUMNS = 0.75, 0.25, 3
+DOMINANT_SHARE, MIN_GAIN, MIN_COLUMNS = 0.75, 0.3, 3
 
 _REMEDY = "If it is known only after the click, it leaks the label: leave it out with --ignore."
 

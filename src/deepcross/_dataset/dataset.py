@@ -99,7 +99,7 @@ class Dataset:
             yield from spool.blocks()
 
     def recent_rows(self) -> Iterator[pa.RecordBatch]:
-        """The validation rows, and a sample of the others of the last day. With no times, of all."""
+        """The validation rows, and a sample of the rest: of their last day, if they have times."""
         yield from self.valid.blocks()
         rows = next(self.shards[0].blocks())
         if times := self.metadata.runs[-1].time_range:

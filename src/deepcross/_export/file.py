@@ -100,7 +100,7 @@ def _build(model: Model, inputs: list[InputEntry], int8: bool) -> tuple[Graph, M
             x = encoder.network_input(member.table.numpy())
         members.append(member)
         logits = network.logits(member.network, x)
-        outputs.append(logits if member.weight == 1 else logits * member.weight)
+        outputs.append(logits if member.weight == 1 else logits * np.float32(member.weight))
     mean = graph.join(outputs).cast(np.float64).op("ReduceMean", [1], keepdims=0)
     odds_against = (mean * -calibration.slope - calibration.intercept).op("Exp")
     graph.output(output_name, graph.op("Div", 1.0, odds_against + 1.0), np.float64)

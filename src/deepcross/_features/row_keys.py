@@ -46,7 +46,7 @@ def _cell_keys(column: pa.Array) -> np.ndarray:
     if pa.types.is_list(column.type):
         sums = np.append(0, np.cumsum(scrambled(column.flatten().to_numpy())))
         offsets = column.offsets.to_numpy()
-        return np.diff(sums[offsets - offsets[0]])
+        return np.asarray(np.diff(sums[offsets - offsets[0]]))
     values = column.to_numpy()
     return np.asarray(number_keys(values.astype(float)) if values.dtype.kind == "f" else values)
 

@@ -64,7 +64,7 @@ class Calibration:
         design = np.stack([np.ones_like(offsets), offsets], axis=1)
         prior = np.array([np.clip(center, -_MAX_PRIOR_LOGIT, _MAX_PRIOR_LOGIT), 1.0])
         precisions = _PRIOR_PRECISIONS
-        if earlier:
+        if earlier and 0.5 < earlier.slope < 2:  # Any other was a poor model's, and may change.
             prior[1], precisions = earlier.slope, _UPDATE_PRECISIONS
         level, slope = _logistic_regression(design, rates, sizes, prior, precisions)
         if slope < 0:

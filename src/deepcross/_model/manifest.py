@@ -82,7 +82,7 @@ class RunEntry(Struct):
 
     parent: str | None  # The digest in the name of the initial model's weights file.
     source: str
-    files: tuple[str, ...]  # Their SHA-256.
+    files: tuple[str, ...]  # The start of each one's SHA-256.
     content: str  # A hash of the rows, whatever their order and format.
     rows: int
     click_rate: float

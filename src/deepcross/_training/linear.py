@@ -23,7 +23,7 @@ ROUNDS, STEPS = 8, 15  # Updates of the variances, and L-BFGS steps between them
 # Each variance is pulled to its prior one, as if by so many weights. A number's effect is expected
 # to be mostly a trend, so its bends and its embedded values start lower.
 PRIOR_STRENGTH = 3.0
-PRIOR_VARIANCE, DETAIL_VARIANCE = 0.12, 0.003
+PRIOR_VARIANCE, DETAIL_VARIANCE = 0.2, 0.003
 MAX_KURTOSIS = 6  # A number with heavier tails gets a trend in its rank, and not in its value.
 
 

@@ -54,6 +54,11 @@ class ParquetFile:
             raise DeepcrossError(
                 f"{self.name} is a damaged Parquet file ({error}).\nCopy or export it again."
             ) from None
+        except pa.ArrowNotImplementedError as error:
+            raise DeepcrossError(
+                f"{self.name} has a type that Arrow cannot read ({error}).\n"
+                "Save such a column, for example one of Polars' Int128, as text."
+            ) from None
 
 
 def _locate(start: int, row: int) -> str:

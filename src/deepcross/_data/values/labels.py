@@ -112,7 +112,8 @@ def find_label_problem(
         problem = f"its values ({shown}) are not 0/1, -1/1, yes/no or true/false"
     how = f"for example --positive {example}" if len(values) > 1 else "with --positive"
     remedy = f"Say which count as a click, {how}"
-    if "0" in values and all(value.isdecimal() for value in values):
+    are_ratings = set(values) <= set("12345")
+    if not are_ratings and all(value.isdecimal() for value in values):
         remedy += f". {_COUNTS_REMEDY}"
     return f"{problem}.\n{remedy}"
 
