@@ -205,7 +205,7 @@ NEEDS = {
 
 def test_every_setting_that_shapes_a_model_is_listed():
     names = {field.name for field in dataclasses.fields(Settings)}
-    assert names - CHANGES.keys() == {"device", "threads", "scratch"}
+    assert names - CHANGES.keys() == {"allow_seen", "device", "threads", "scratch"}
 
 
 @pytest.mark.parametrize("name", CHANGES)

@@ -183,3 +183,22 @@ def test_a_model_no_better_than_a_constant_gets_a_warning(caplog):
     fit(log.assign(y=log["y"].to_numpy()[::-1]), **SMALL)
     assert "does not clearly beat a constant" in caplog.text
     assert "The likely cause: the columns say little of the label" in caplog.text
+
+
+def test_clicks_that_are_second_rows_stay_with_their_impressions(caplog):
+    sizes = RICH | {"user": 30}
+    log, (test, rates) = draw(sizes, 8000, seed=1)[0], draw(sizes, 4000, seed=2)
+    model = fit(pd.concat([log.assign(y=0), log[log["y"] == 1]]), **SMALL)
+    assert lost_share(model.predict_proba(test)[:, 1], rates / (1 + rates)) < 0.4
+    assert "as when a click is logged as a second row" in caplog.text
+
+
+def test_totals_and_copies_that_name_no_group_are_still_known():
+    log, (test, rates) = draw(RICH, 6000, seed=1)[0], draw(RICH, 4000, seed=2)
+    copies = pd.concat([log] * 3).assign(page=None)
+    totals = as_totals(log[["y", "ad", "site"]]).assign(page=None)
+    for model in (
+        fit(copies, **SMALL, group="page"),
+        fit(totals, **SMALL, group="page", impressions="n"),
+    ):
+        assert lost_share(model.predict_proba(test)[:, 1], rates) < 0.7

@@ -179,3 +179,20 @@ def test_an_update_sets_the_level_by_its_whole_day():
         model = fit(log, model)
         ratios.append(model.predict_proba(log)[:, 1].sum() / log["y"].sum())
     assert ratios == pytest.approx([1] * 5, abs=0.03)
+
+
+def test_equal_rows_of_a_later_day_are_new_and_a_flag_says_so_without_times(monday):
+    again = rich_day(0, number=1)
+    assert fit(again, fit(rich_day(0), time="day"))._model.metadata.rows == 4000
+    assert fit(again, monday, allow_seen=True)._model.metadata.rows == 4000
+
+
+def test_a_window_of_days_with_few_distinct_rows_counts_each_day_once():
+    days = [rich_day(seed, number=seed).drop(columns="price") for seed in range(2)]
+    assert fit(pd.concat(days), fit(days[0], time="day"))._model.metadata.rows == 4000
+
+
+def test_the_scale_of_an_updates_weights_does_not_matter():
+    older = fit(rich_day(0).assign(w=1), weight="w")
+    one, other = (fit(rich_day(1).assign(w=scale), older) for scale in (1, 1024))
+    assert np.array_equal(*(model.predict_proba(rich_day(2)) for model in (one, other)))

@@ -87,6 +87,9 @@ class UncheckedSettings:
     negative_rate: float = _setting(
         1.0, "Share of the non-clicks that the log kept.", low=1e-6, high=math.nextafter(1, 2)
     )
+    allow_seen: bool = _setting(
+        False, "Take rows for new, though the model seems to have seen them."
+    )
     half_life: float | Auto = _setting(
         "auto", "Days, or else updates, after which a row counts half.", low=0.01, high=math.inf
     )

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from deepcross._pipeline import training
@@ -14,9 +15,14 @@ def others(rows):
 
 
 @pytest.mark.parametrize(("rate", "filled"), [(0.002, 1), (0.3, 1), (0.01, 0.4)])
-def test_a_column_that_only_clicks_fill_is_named_at_any_click_rate(job, rate, filled, caplog):
+@pytest.mark.parametrize("kind", [float, str])
+def test_a_column_that_only_clicks_fill_is_named_at_any_click_rate(job, rate, filled, kind, caplog):
     clicks = RNG.random(30_000) < rate
-    dwell = np.where(clicks & (RNG.random(30_000) < filled), RNG.random(30_000), np.nan)
+    is_filled = clicks & (RNG.random(30_000) < filled)
+    values = (
+        RNG.random(30_000) if kind is float else np.char.add("o", np.arange(30_000).astype(str))
+    )
+    dwell = pa.array(values, mask=~is_filled)
     with training.build_dataset(job({"y": clicks, "dwell": dwell, **others(30_000)}, statistics=0)):
         [warning] = caplog.messages
     assert warning.startswith('column "dwell"')
@@ -35,3 +41,12 @@ def test_kuairands_long_view_is_named(train, shared_data, caplog):
     train(log[["is_click", "long_view", "user_id", "video_id", "tab"]], epochs=1)
     [warning] = caplog.messages
     assert warning.startswith('column "long_view"')
+
+
+def test_rows_that_a_join_multiplied_get_a_warning(train, caplog):
+    once = {"y": RNG.random(1500) < 0.3} | {
+        name: RNG.integers(0, 300, 1500) for name in ("user", "ad")
+    }
+    table = {name: np.tile(values, 6) for name, values in once.items()}
+    train(table | {"tag": np.repeat(list("abcdef"), 1500)})
+    assert "name its id with --group" in caplog.text

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from deepcross._checks.overlap import OverlapCheck
-from deepcross._checks.row_sample import RowSample
+from deepcross._checks.row_sample import KeyedRows, RowSample
 
 RNG = np.random.default_rng(0)
 KEYS = RNG.integers(-(2**63), 2**63, 10**6)
@@ -15,9 +15,9 @@ def draw(rows, distinct):
 
 
 def share(seen, *parts):
-    check = OverlapCheck(RowSample.of([seen]))
-    for keys, labels in parts:
-        check.add(keys, labels)
+    check = OverlapCheck(RowSample.of([KeyedRows(*seen)]))
+    for part in parts:
+        check.add(KeyedRows(*part))
     return check.share
 
 
@@ -45,3 +45,13 @@ def test_the_same_users_on_another_day_are_no_overlap():
     rates = RNG.beta(2, 8, 5000)
     monday, tuesday = ((KEYS[:5000], RNG.random(5000) < rates) for _ in range(2))
     assert share(monday, tuesday) == 0
+
+
+@pytest.mark.parametrize(("ads", "shown"), [(5, 1000), (400, 2), (400, 50)])
+def test_totals_are_known_by_their_very_counts(ads, shown):
+    def totals():
+        clicks = RNG.binomial(shown, 0.3, ads)
+        return np.tile(KEYS[:ads], 2), np.repeat([1, 0], ads), np.append(clicks, shown - clicks)
+
+    monday = totals()
+    assert (share(monday, monday), share(monday, totals())) == (1, 0)

@@ -143,6 +143,7 @@ def test_training_rows_in_another_file_cannot_pass_the_gate(deepcross, refused):
     pd.read_csv("clicks.csv").sample(2000, random_state=0).to_parquet("again.parquet")
     assert "about 100% of these rows" in refused("evaluate model again.parquet --against model")
     assert "flatter" in deepcross("evaluate model again.parquet").err
+    assert "flatter" in deepcross("evaluate model again.parquet --against model --allow-seen").err
 
 
 def test_totals_are_trained_on_and_measured_as_their_impressions(deepcross, refused):
@@ -156,6 +157,15 @@ def test_totals_are_trained_on_and_measured_as_their_impressions(deepcross, refu
     rows, totals = (json.loads(deepcross(f"evaluate other {name} --json").out) for name in files)
     for metric in ("log_loss", "auc", "calibration"):
         assert totals[metric] == pytest.approx(rows[metric])
+    pd.read_csv("clicks-totals.csv").to_parquet("again.parquet")
+    assert "about 100% of these rows" in refused("evaluate other again.parquet --against other")
+
+
+def test_totals_in_pairs_of_weighted_rows_can_pass_the_gate(deepcross):
+    for name in ("clicks", "new"):
+        pd.read_csv(f"{name}.csv").value_counts(["click", "device"]).to_csv(f"{name}-pairs.csv")
+    deepcross("train clicks-pairs.csv --label click --weight count --out other --config small.toml")
+    deepcross("evaluate other new-pairs.csv --against other")
 
 
 def test_a_libsvm_files_groups_and_weights_last_through_an_update(deepcross, here):

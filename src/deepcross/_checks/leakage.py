@@ -10,7 +10,7 @@ from deepcross._features.encoder import Encoder
 from deepcross._features.rows import labels_of
 from deepcross._metrics import MetricAccumulator, Metrics
 
-LEAK_AUC = 0.98
+LEAK_AUC, SUSPICIOUS_AUC = 0.98, 0.995  # Of one column, and of a whole model.
 MAX_CLASS_ROWS = 5000
 MIN_CLASS_ROWS = 20  # With fewer rows of a class, a high AUC could be chance.
 # A column gives clicks away if it marks this share of them, and is that many times less often
@@ -41,7 +41,8 @@ def column_strengths(encoder: Encoder, shuffled_rows: pa.RecordBatch) -> dict[st
     labels = labels_of(rows).astype(int)
     strengths = {}
     for feature in encoder.features:
-        found = [_strength(keys, labels, weights[labels]) for keys in feature.groupings(rows)]
+        groupings = [*feature.groupings(rows), feature.is_missing(rows)]
+        found = [_strength(keys, labels, weights[labels]) for keys in groupings]
         strengths[feature.column] = ColumnStrength(*np.max(found, axis=0).tolist())
     return strengths
 
@@ -62,16 +63,26 @@ def leak_warnings(strengths: Mapping[str, ColumnStrength]) -> dict[str, str]:
     return warnings
 
 
-def dominance_warning(strengths: Mapping[str, ColumnStrength], validation: Metrics) -> str | None:
-    """A warning if one column carries most of a strong model's gain, and has had none yet."""
+def suspicious_model_warning(
+    strengths: Mapping[str, ColumnStrength], validation: Metrics
+) -> str | None:
+    """A warning if one column carries a strong model, or else if the model is too good."""
     gain = 1 - (validation.normalized_entropy or 1)
     if gain < MIN_GAIN or len(strengths) < MIN_COLUMNS:
         return None
     column = max(strengths, key=lambda column: strengths[column].gain)
     share = strengths[column].gain / gain
-    if share < DOMINANT_SHARE or column in leak_warnings(strengths):
-        return None
-    return f'column "{column}" alone carries {min(share, 1):.0%} of the model\'s gain. {_REMEDY}'
+    leaks = leak_warnings(strengths)
+    if share >= DOMINANT_SHARE and column not in leaks:
+        return (
+            f'column "{column}" alone carries {min(share, 1):.0%} of the model\'s gain. {_REMEDY}'
+        )
+    if not leaks and (validation.auc or 0) >= SUSPICIOUS_AUC:
+        return (
+            f"a validation AUC of {validation.auc:.3f} is too good for clicks. If one impression "
+            "has several rows, as after a join, name its id with --group."
+        )
+    return None
 
 
 def _strength(keys: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> ColumnStrength:

@@ -5,64 +5,75 @@ import math
 import numpy as np
 import pyarrow as pa
 
-from deepcross._checks.row_sample import RowSample
+from deepcross._checks.row_sample import KeyedRows, RowSample
 from deepcross._features.encoder import Encoder
 from deepcross._features.keys import combined_keys
 
-MIN_SHARE = 0.01  # A smaller overlap is not reported.
+MIN_SHARE = 0.05  # A smaller overlap is not reported.
 MIN_AGREEING_ROWS = 3
+LARGE_SET = 30  # Rows of the rarer class.
 VERSION_1_ROWS = 100_000  # As many rows are compared with the hashes of a version 1 model.
 
 
 class OverlapCheck:
-    """Counts the training rows that were unique in their log, and turn up in other rows.
-
-    Fresh rows hit some of those by chance: as often as a training row has exactly one twin, by Good
-    and Turing's estimate. And a log of the same users each day hits them all, but with new labels.
-    So an overlap needs both more hits than chance gives, and labels that agree.
-    """
+    """Counts how often each of a sample of the training rows turns up in other rows."""
 
     def __init__(self, seen: RowSample) -> None:
         self._seen = seen
-        self._rows = 0
-        self._is_hit = np.zeros(len(seen.keys), bool)
-        self._agrees = np.zeros(len(seen.keys), bool)
+        self._total = 0.0
+        self._rows = np.zeros(len(seen.keys))
+        self._clicks = np.zeros(len(seen.keys))
 
-    def add(self, keys: np.ndarray, labels: np.ndarray) -> None:
-        self._rows += len(keys)
-        found, places = self._seen.find(keys)
-        self._is_hit[places] = True
-        self._agrees[places] = labels[found] == self._seen.clicks[places]
-
-    @property
-    def can_tell(self) -> bool:
-        """Whether enough training rows were unique. In a log of few distinct rows, none is."""
-        unique, paired = (np.count_nonzero(self._seen.rows == rows) for rows in (1, 2))
-        rare = np.count_nonzero(self._seen.rare_class[self._seen.rows == 1])
-        return bool(unique > 3 * paired and rare >= 2 * MIN_AGREEING_ROWS)
+    def add(self, block: KeyedRows) -> None:
+        self._total += block.impressions.sum()
+        found, places = self._seen.find(block.keys)
+        np.add.at(self._rows, places, block.impressions[found])
+        np.add.at(self._clicks, places, block.impressions[found] * block.labels[found])
 
     @property
     def share(self) -> float:
         """An estimate of the share of these rows that are training rows. 0 if there is no sign."""
+        share = max(self._by_unique_rows(), self._by_equal_totals()) if self._rows.any() else 0.0
+        return min(share, 1.0) if share >= MIN_SHARE else 0.0
+
+    def _by_unique_rows(self) -> float:
+        """Judge by the training rows that had no twin.
+
+        Fresh rows hit some by chance: as often as a training row has exactly one twin, by Good and
+        Turing's estimate. And a log of the same users each day hits them all, but with new labels.
+        So an overlap needs both more hits than chance gives, and labels that agree.
+        """
         seen = self._seen
         is_unique = seen.rows == 1
-        hits = self._is_hit & is_unique
-        if not hits.any():
-            return 0.0
-        size_ratio = self._rows / (seen.rows.sum() / seen.share)
+        hits = is_unique & (self._rows > 0)
+        size_ratio = self._total / (seen.rows.sum() / seen.share)
         by_chance = 2 * np.count_nonzero(seen.rows == 2) * size_ratio
         excess = np.count_nonzero(hits) - by_chance
         if excess < 4 * math.sqrt(by_chance * (1 + 2 * size_ratio)) + 2:
             return 0.0
         rare_hits = hits & (seen.rare_class == 1)
-        agreeing = np.count_nonzero(self._agrees & rare_hits)
+        agreeing = np.count_nonzero(rare_hits & (self._clicks == seen.clicks * self._rows))
         base_rate = seen.rare_class.sum() / seen.rows.sum()
         # Labels must agree at least half of the way from chance to always, in the excess hits.
         expected = base_rate + (1 - base_rate) / 2 * excess / np.count_nonzero(hits)
         if agreeing < max(MIN_AGREEING_ROWS, expected * np.count_nonzero(rare_hits)):
             return 0.0
-        share = excess / max(np.count_nonzero(is_unique) * size_ratio - by_chance, excess)
-        return float(share) if share >= MIN_SHARE else 0.0
+        return float(excess / max(np.count_nonzero(is_unique) * size_ratio - by_chance, excess))
+
+    def _by_equal_totals(self) -> float:
+        """Judge by the sets of twins that had both classes.
+
+        Fresh rows give such a set the very same rows and clicks at most half of the time, and a
+        large set hardly ever.
+        """
+        seen = self._seen
+        is_equal = (self._rows == seen.rows) & (self._clicks == seen.clicks)
+        is_mixed = (self._rows > 0) & (seen.clicks > 0) & (seen.clicks < seen.rows)
+        sets, equal = np.count_nonzero(is_mixed), np.count_nonzero(is_mixed & is_equal)
+        are_large = np.count_nonzero(is_equal & is_mixed & (seen.rare_class >= LARGE_SET)) >= 3
+        if equal <= sets / 2 + (0 if are_large else 1.5 * math.sqrt(sets)):
+            return 0.0
+        return float(seen.rows[is_equal].sum() / seen.share / self._total)
 
 
 class Version1OverlapCheck:

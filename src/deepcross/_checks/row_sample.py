@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,27 +12,39 @@ MAX_KEYS = 2**18
 _empty = partial(np.empty, 0, np.int64)
 
 
+class KeyedRows(NamedTuple):
+    keys: np.ndarray
+    labels: np.ndarray
+    counts: np.ndarray | None = None  # The impressions of each, if they are the halves of totals.
+
+    @property
+    def impressions(self) -> np.ndarray:
+        return np.ones(len(self.keys), np.int64) if self.counts is None else self.counts
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RowSample:
     """The least row keys, in order. Keys are hashes, so these are a random sample (bottom-k).
 
-    >>> sample = RowSample.of([(np.array([5, 2, 5]), np.array([1, 0, 1]))])
+    >>> sample = RowSample.of([KeyedRows(np.array([5, 2, 5]), np.array([1, 0, 1]))])
     >>> sample.keys.tolist(), sample.rows.tolist(), sample.clicks.tolist()
     ([2, 5], [1, 2], [0, 2])
     """
 
     keys: np.ndarray = field(default_factory=_empty)
-    rows: np.ndarray = field(default_factory=_empty)  # With each key.
+    rows: np.ndarray = field(
+        default_factory=_empty
+    )  # With each key. A total counts its impressions.
     clicks: np.ndarray = field(default_factory=_empty)  # Among those rows.
 
     @classmethod
-    def of(cls, blocks: Iterable[tuple[np.ndarray, np.ndarray]]) -> Self:
-        """The sample of some blocks of row keys and their labels."""
+    def of(cls, blocks: Iterable[KeyedRows]) -> Self:
         sample = cls()
-        for keys, labels in blocks:
-            kept = sample.covers(keys)
-            ones = np.ones(np.count_nonzero(kept), np.int64)
-            sample = sample.merged(cls(keys=keys[kept], rows=ones, clicks=labels[kept]))
+        for block in blocks:
+            kept = sample.covers(block.keys) & (block.impressions > 0)
+            rows = block.impressions[kept]
+            added = cls(keys=block.keys[kept], rows=rows, clicks=rows * block.labels[kept])
+            sample = sample.merged(added)
         return sample
 
     def merged(self, other: Self) -> Self:

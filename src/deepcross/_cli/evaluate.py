@@ -25,7 +25,7 @@ def _gate_option(metavar: str, text: str) -> Any:
     return Option(metavar=metavar, help=text, rich_help_panel="The gate: exit with 3 on failure")
 
 
-@with_flags("negative_rate")
+@with_flags("negative_rate", "allow_seen")
 @with_dialect_flags
 def evaluate(
     model_folder: options.SavedModel,
@@ -71,7 +71,7 @@ def evaluate(
             "--against and --against-column each name a baseline.\nGive one, or run evaluate twice."
         )
     calibration_range = None if calibration is None else _read_range(calibration)
-    negative_rate = read_settings(None, flags).negative_rate
+    settings = read_settings(None, flags)
     model = folder.load(model_folder)
     other = folder.load(against) if against else None
     evaluation = _evaluation.evaluate(
@@ -79,7 +79,8 @@ def evaluate(
         open_for(model, data, dialect),
         by=by or (),
         group=group,
-        negative_rate=negative_rate,
+        negative_rate=settings.negative_rate,
+        allow_seen=settings.allow_seen,
         against=other or against_column,
         calibration=calibration_range,
         files=_training_files([model, other] if other else [model], data, dialect),

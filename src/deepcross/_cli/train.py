@@ -14,7 +14,16 @@ from deepcross._dialect import Dialect
 
 
 @with_flags(
-    *ROLES, "negative_rate", "cross", "structure", "plain", "epochs", "seed", "threads", "scratch"
+    *ROLES,
+    "negative_rate",
+    "allow_seen",
+    "cross",
+    "structure",
+    "plain",
+    "epochs",
+    "seed",
+    "threads",
+    "scratch",
 )
 @with_dialect_flags
 def train(

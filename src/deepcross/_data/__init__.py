@@ -2,7 +2,16 @@
 
 from deepcross._data.batch import Batch
 from deepcross._data.log import Log, open_log
-from deepcross._data.schema.roles import Column, column_with_role, find_roles
+from deepcross._data.schema.roles import Column, column_named, column_with_role, find_roles
 from deepcross._data.values.labels import Label
 
-__all__ = ["Batch", "Column", "Label", "Log", "column_with_role", "find_roles", "open_log"]
+__all__ = [
+    "Batch",
+    "Column",
+    "Label",
+    "Log",
+    "column_named",
+    "column_with_role",
+    "find_roles",
+    "open_log",
+]

@@ -65,9 +65,13 @@ class Batch:
     def __len__(self) -> int:
         return self._chunk.rows
 
+    @property
+    def columns(self) -> list[str]:
+        return list(self._arrays)
+
     def take(self, rows: np.ndarray) -> "Batch":
         """The rows at these positions, which may repeat."""
-        taken = Batch(self._source, list(self._arrays), self._chunk.take(rows), self._state)
+        taken = Batch(self._source, self.columns, self._chunk.take(rows), self._state)
         taken._taken_from = self, rows
         return taken
 

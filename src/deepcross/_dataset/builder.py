@@ -85,9 +85,6 @@ class DatasetBuilder:
         rows, given_rows = self._reader.read(train, valid)
         target, counts = train.target_after_reading(), rows.counts
         self._encoder, self._metadata = self._reader.encoder, self._reader.metadata
-        if not self._is_update:
-            unit_weight = counts.mean_weight * counts.design_effect
-            self._metadata = replace(self._metadata, unit_weight=unit_weight)
 
         valid_rows, holdout = rows.keys.sibling("valid"), None
         if given_rows:
@@ -164,7 +161,7 @@ class DatasetBuilder:
             counts.check_groups(held_out, group)
         if holdout.is_latest:
             counts.check_latest(held_out)
-        elif self._time:
+        elif self._time and group:
             logger.warning(
                 f'the groups of column "{group}" reach far back in time, so the validation rows '
                 "are random groups and not the latest rows. --group is for rows shown together."

@@ -1,7 +1,7 @@
 """Where to cap weights so uneven that a few rows would decide the model.
 
-This is truncated importance sampling. Weights that are spread alike in both classes only stress
-some rows over others, so a low cap changes no row's click rate. Weights that differ between the
+This is truncated importance sampling. Weights that are spread alike in both classes mostly stress
+some rows over others, so a low cap changes click rates little. Weights that differ between the
 classes do set click rates, so only their far tail is cut.
 """
 
@@ -18,6 +18,7 @@ MIN_EFFECTIVE_SHARE = 0.25  # Of a class's rows that have a weight.
 ENOUGH_ROWS = 20_000  # So many effective rows in a class are enough, however uneven its weights.
 LOW_CAP_QUANTILE = 0.7
 COMPARED_QUANTILES = (0.3, 0.7, 0.9, 0.97, 0.99, 0.998)
+MAX_LEVEL_VARIANCE = 0.025  # Of the log odds of a click. With more, the heavy rows tell too little.
 MAX_Z_SCORE = 4.5
 SAMPLE_ROWS = 2**17
 
@@ -44,17 +45,28 @@ def choose_caps(
     ]
     if _are_alike(samples):
         cap = np.quantile(np.concatenate(samples), LOW_CAP_QUANTILE, method="higher")
-        return Caps(limits=cap * class_weights, factors=np.ones(2))
+        limits = cap * class_weights
+        # Heavy rows may yet click more than light ones. That moves the level, if it is measurable.
+        shift = float(np.diff(np.log(counts.weights / _capped(keys, limits).weights))[0])
+        variance = float((1 / counts.effective_rows).sum())
+        is_clear = variance < min(shift**2, MAX_LEVEL_VARIANCE)
+        kept_shift = shift - variance / shift if is_clear else 0.0  # James and Stein's shrinkage.
+        return Caps(limits=limits, factors=np.exp([0, kept_shift]))
     tails = [min(0.2, 3 / math.sqrt(rows)) for rows in counts.weighted_rows]  # The usual 3√n rows.
     limits = class_weights * [
         np.quantile(sample, 1 - tail, method="lower")
         for sample, tail in zip(samples, tails, strict=True)
     ]
-    capped = ClassCounts()
+    factors = counts.weights / _capped(keys, limits).weights  # The click rate stays.
+    return Caps(limits=limits, factors=factors)
+
+
+def _capped(keys: Spool, limits: np.ndarray) -> ClassCounts:
+    counts = ClassCounts()
     for block in keys.blocks():
         labels = labels_of(block).astype(int)
-        capped.add(labels, np.minimum(weights_of(block, float), limits[labels]))
-    return Caps(limits=limits, factors=counts.weights / capped.weights)  # The click rate stays.
+        counts.add(labels, np.minimum(weights_of(block, float), limits[labels]))
+    return counts
 
 
 def _sample(keys: Spool, label: int, share: float, rng: np.random.Generator) -> np.ndarray:

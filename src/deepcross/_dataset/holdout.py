@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross._dataset.spool import Spool
-from deepcross._features.keys import scrambled
+from deepcross._features.keys import MISSING, scrambled
 from deepcross._features.rows import GROUP, TIME, labels_of
 from deepcross._settings import Settings
 from deepcross._targets.counts import ClassCounts
@@ -117,7 +117,7 @@ class GroupHoldout:
             for block in spool.blocks():
                 earlier = block[GROUP].to_numpy()[ranks(block) < top_ranks[0]]
                 top_groups = top_groups[~np.isin(top_groups, earlier)]
-        self._groups = np.unique(top_groups)
+        self._groups = np.setdiff1d(top_groups, [MISSING])
         self.is_short = len(top_groups) < wanted / 2  # Most groups reach back in time.
 
     def choose(self, batch: pa.RecordBatch) -> np.ndarray:

@@ -1,16 +1,19 @@
 """What a model has been trained on, as far as a later update or a warning needs to know."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
 from deepcross._checks.drift import Shares
 from deepcross._checks.row_sample import RowSample
 from deepcross._errors import DeepcrossError
+from deepcross._targets.counts import ClassCounts
 
 MIN_HALF_LIFE = 7.0  # In days, for `half_life = "auto"`.
 MAX_GAP = 366  # Days between a model and its update.
+MAX_WEIGHT_DRIFT = 2.0  # A greater change in a click's mean weight is a change of scale.
 
 logger = logging.getLogger("deepcross")
 
@@ -38,11 +41,23 @@ class TrainingMetadata:
     latest_period: float | None = None  # The day on which the last counted period began.
     half_life: float = MIN_HALF_LIFE  # Of every count, in days.
     unit_weight: float = 1.0  # What one effective row weighs. Every weight is divided by it.
+    click_weight: float | None = None  # The mean in the log to whose scale `unit_weight` belongs.
+    impression_weight: float | None = None  # If the last log's weights counted impressions.
     drift_baseline: Shares = field(default_factory=dict)
 
     def decay(self, days: float = 1.0) -> float:
         """The share of a count that is left after so many days."""
         return float(0.5 ** (max(days, 0) / self.half_life))
+
+    def for_weights(self, counts: ClassCounts, click_weight: float) -> Self:
+        """The metadata for a new log. Its weights count by their ratios, whatever their scale."""
+        if not self.rows:
+            unit_weight = counts.mean_weight * counts.design_effect
+            return replace(self, unit_weight=unit_weight, click_weight=click_weight)
+        scale = click_weight / (self.click_weight or click_weight)
+        if self.click_weight and 1 / MAX_WEIGHT_DRIFT < scale < MAX_WEIGHT_DRIFT:
+            return self
+        return replace(self, unit_weight=self.unit_weight * scale, click_weight=click_weight)
 
     def check_times(self, period_starts: np.ndarray, column: str) -> None:
         """Refuse a misdated update, which would wipe out the counts and stop their later decay."""

@@ -1,16 +1,18 @@
 """Read the raw logs of a job into spools of keys, which are ready to be split and encoded."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from deepcross._checks.drift import DriftMonitor
 from deepcross._checks.overlap import OverlapCheck
-from deepcross._checks.row_sample import RowSample
-from deepcross._data import Column, column_with_role, names
+from deepcross._checks.row_sample import KeyedRows, RowSample
+from deepcross._data import Column, column_named, column_with_role, names
 from deepcross._dataset import updates
 from deepcross._dataset.holdout import choose_holdout
 from deepcross._dataset.metadata import RunRecord, TrainingMetadata
@@ -18,7 +20,7 @@ from deepcross._dataset.recurrence import NON_RECURRING, non_recurring_columns
 from deepcross._dataset.resampling import Resampler
 from deepcross._dataset.scan import ReadKeys, Scanner
 from deepcross._dataset.spool import Spool
-from deepcross._dataset.twins import Twins
+from deepcross._dataset.twins import Twins, twin_keys
 from deepcross._features.encoder import Encoder
 from deepcross._features.feature import FeatureBuilder
 from deepcross._features.fields import count_ids
@@ -61,9 +63,7 @@ class LogReader:
         self._scratch = scratch
         self._threads = threads
 
-        by_name = {column.name: column for column in columns}
-        time_name = names.match([settings.time], by_name).get(settings.time)
-        self.time = by_name[time_name] if time_name else None
+        self.time = column_named(columns, settings.time)
         self.group = column_with_role(columns, Role.group)
         self._weight_column = column_with_role(columns, Role.weight)
 
@@ -80,30 +80,52 @@ class LogReader:
         impression_weight = self._impression_weight(train, rows, twins)
         if impression_weight is None:
             rows.merge_copies(twins)
+
+        def keyed(block: pa.RecordBatch) -> KeyedRows:
+            counts = rows.impressions(block, impression_weight) if impression_weight else None
+            return KeyedRows(self.encoder.row_keys(block), labels_of(block), counts)
+
         run = self._run_record(train, rows)
         if self._origin.encoder:
-            self._drop_seen_rows(rows, run)
-            rows.counts.check(train.place, will_hold_out=valid is None)
-            run = self._run_record(train, rows)
+            if not self._settings.allow_seen and self._drop_seen_rows(rows, keyed, run):
+                rows.counts.check(train.place, will_hold_out=valid is None)
+                run = self._run_record(train, rows)
             self._warn_of_changes(rows, run, self._origin.encoder)
+        if valid and valid_rows and not impression_weight:
+            self._warn_of_overlap(rows.keys, valid_rows.original, valid.log.name)
+        is_sampled = rows.keys is twins.keys and not (self.group or impression_weight)
+        seen = twins.sample if is_sampled else RowSample.of(map(keyed, rows.keys.blocks()))
 
-        are_keys_alike = rows.keys is twins.keys and not (self.time or self.group)
-        seen = twins.sample if are_keys_alike else RowSample.of(self._row_keys(rows.keys))
-        if valid and valid_rows:
-            self._warn_of_overlap(seen, valid_rows.original, valid.log.name)
+        self._resample(rows, twins, impression_weight, train.log.name)
+        click_weight = impression_weight or float(rows.counts.weights[1] / rows.counts.rows[1])
         self.metadata = replace(
-            self.metadata,
+            self.metadata.for_weights(rows.counts, click_weight),
             rows=self.metadata.rows + run.rows,
             file_digests=self.metadata.file_digests + run.file_digests,
             runs=(*self.metadata.runs, run),
             seen=self.metadata.seen.merged(seen),
             version_1_hashes="",
+            impression_weight=None if train.impressions else impression_weight,
         )
+        return rows, valid_rows
+
+    def _resample(
+        self, rows: Resampler, twins: Twins, impression_weight: float | None, name: str
+    ) -> None:
         rows.even_out(impression_weight)
+        if self.group:
+            rows.separate_ungrouped_rows()
+        if not impression_weight and twins.are_repeated_clicks():
+            logger.warning(
+                f"{name}: equal rows pair a click with a non-click, as when a click is logged as a "
+                "second row. Each pair is kept together, but its impression counts twice. For true "
+                "click rates, give one row to an impression."
+            )
+            if not self.group:
+                rows.give_groups(partial(twin_keys, self.encoder))
         if rows.keys is not rows.original:
             self._recount(rows)
             rows.original.clear()
-        return rows, valid_rows
 
     def _read_training_log(self, train: LabelledLog, *, will_hold_out: bool) -> Resampler:
         """Scan the log, and build the vocabularies."""
@@ -137,7 +159,7 @@ class LogReader:
         """The weight of one click, if the rows are the halves of totals."""
         if source.impressions:
             return 1.0
-        return rows.common_weight() if self._weight_column and twins.are_totals() else None
+        return rows.common_weight() if self._weight_column and twins.are_opposite() else None
 
     def _scan(
         self,
@@ -200,18 +222,20 @@ class LogReader:
             time_range=updates.time_range(rows.keys) if self.time else None,
         )
 
-    def _drop_seen_rows(self, rows: Resampler, run: RunRecord) -> None:
-        unseen = updates.unseen_rows(rows.keys, self.encoder, self.metadata, run)
+    def _drop_seen_rows(self, rows: Resampler, keyed: updates.KeyRows, run: RunRecord) -> bool:
+        """Returns whether it found any."""
+        unseen = updates.unseen_rows(rows.keys, keyed, self.metadata, run)
         if unseen is None:
-            return
+            return False
         rows.replace(unseen)
         if dropped := run.rows - rows.keys.rows:
             logger.warning(
                 f"skipping {dropped:,} of the {run.rows:,} rows of {run.source}: the model has "
-                "already been trained on them"
+                "already been trained on them. To train on them again, give --allow-seen."
             )
         if not rows.keys.rows:
             raise updates.NothingNew
+        return True
 
     def _warn_of_changes(self, rows: Resampler, run: RunRecord, previous: Encoder) -> None:
         """The shares that these rows have in the previous encoder are the next run's baseline."""
@@ -224,10 +248,14 @@ class LogReader:
             logger.warning(warning)
         self.metadata = replace(self.metadata, drift_baseline=monitor.shares())
 
-    def _warn_of_overlap(self, seen: RowSample, valid_keys: Spool, name: str) -> None:
-        check = OverlapCheck(seen)
-        for keys, labels in self._row_keys(valid_keys):
-            check.add(keys, labels)
+    def _warn_of_overlap(self, keys: Spool, valid_keys: Spool, name: str) -> None:
+        def keyed(block: pa.RecordBatch) -> KeyedRows:
+            features = block.select(self.encoder.key_columns)  # Validation rows have no times.
+            return KeyedRows(self.encoder.row_keys(features), labels_of(block))
+
+        check = OverlapCheck(RowSample.of(map(keyed, keys.blocks())))
+        for block in valid_keys.blocks():
+            check.add(keyed(block))
         if check.share:
             logger.warning(
                 f"{name}: about {check.share:.0%} of these validation rows are training rows too, "
@@ -242,6 +270,3 @@ class LogReader:
         self.encoder = self.encoder.map_fields(
             lambda f: replace(f, vocabulary=f.vocabulary.recounted(added[f] - removed[f]))
         )
-
-    def _row_keys(self, keys: Spool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        return ((self.encoder.row_keys(block), labels_of(block)) for block in keys.blocks())

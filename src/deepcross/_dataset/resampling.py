@@ -6,7 +6,7 @@ dropped where clicks are rare. A log that needs none of this is left as it is.
 
 import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +15,9 @@ from deepcross._dataset import heavy_weights
 from deepcross._dataset.spool import MAX_SHARDS, Spool, scatter
 from deepcross._dataset.twins import Twins, twin_keys
 from deepcross._features.encoder import Encoder
-from deepcross._features.row_keys import occurrence_numbers
-from deepcross._features.rows import labels_of, weights_of, with_weights
+from deepcross._features.keys import MISSING
+from deepcross._features.row_keys import running_totals
+from deepcross._features.rows import GROUP, labels_of, weights_of, with_weights
 from deepcross._targets.counts import ClassCounts
 from deepcross._threads import Threads
 
@@ -97,11 +98,34 @@ class Resampler:
         if impression_weight is None:
             self._truncate_weights()
         else:
-            self._expand_totals(impression_weight * self._class_weights)
+            self._expand_totals(impression_weight)
         self._drop_non_clicks()
 
-    def _expand_totals(self, impression_weights: np.ndarray) -> None:
+    def impressions(self, block: pa.RecordBatch, impression_weight: float) -> np.ndarray:
+        """How many each row stands for, if the rows are the halves of totals."""
+        units = impression_weight * self._class_weights[labels_of(block).astype(int)]
+        return np.asarray(np.round(weights_of(block, float) / units))
+
+    def give_groups(self, group_keys: Callable[[pa.RecordBatch], np.ndarray]) -> None:
+        def regrouped(block: pa.RecordBatch) -> pa.RecordBatch:
+            others = [name for name in block.schema.names if name != GROUP]
+            return block.select(others).append_column(GROUP, pa.array(group_keys(block)))
+
+        self.replace(map(regrouped, self.keys.blocks()))
+
+    def separate_ungrouped_rows(self) -> None:
+        """Make each row that names no group a group of its own."""
+
+        def group_keys(block: pa.RecordBatch) -> np.ndarray:
+            keys = block[GROUP].to_numpy()
+            return np.where(keys == MISSING, self._rng.integers(1, 2**63, len(keys)), keys)
+
+        if any((block[GROUP].to_numpy() == MISSING).any() for block in self.keys.blocks()):
+            self.give_groups(group_keys)
+
+    def _expand_totals(self, impression_weight: float) -> None:
         """Give each impression its own row, or a sample of them if they are too many."""
+        impression_weights = impression_weight * self._class_weights
         others, clicks = self.counts.weights / impression_weights
         budget = max(EXPANDED_ROWS, EXPANSION_FACTOR * self.keys.rows)
         click_share = min(1.0, max(budget / 2 / clicks, budget / (clicks + others)))
@@ -171,7 +195,9 @@ class Resampler:
         logger.warning(
             f"{self._name}: the weights are so uneven that its {before.rows.sum():,} rows count as "
             f"{effective:,.0f} effective rows. The heaviest were capped, for training and for "
-            "the validation figures. If they count impressions, give --impressions instead."
+            "the validation figures, which took the click rate from "
+            f"{100 * before.click_rate:.3g}% to {100 * self.counts.click_rate:.3g}%. "
+            "If they count impressions, give --impressions instead."
         )
 
 
@@ -181,5 +207,5 @@ def _merged(
     keys = twin_keys(encoder, block) + labels_of(block).astype(np.int64)
     _, sets, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     weights = np.bincount(sets, weights_of(block, float)) / np.ceil(sizes / copies)
-    is_kept = occurrence_numbers(keys) % copies == 0
+    is_kept = running_totals(keys, np.ones_like(keys)) % copies == 1
     return with_weights(block.filter(is_kept), weights[sets[is_kept]] / mean_copies)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from deepcross._data import Batch, Column
 from deepcross._dataset.spool import Spool
 from deepcross._features.encoder import join_columns
-from deepcross._features.keys import MISSING, scrambled, text_keys
+from deepcross._features.keys import text_keys
 from deepcross._features.rows import GROUP, LABEL, TIME, WEIGHT
 from deepcross._progress import progress
 from deepcross._targets.counts import ClassCounts
@@ -46,7 +46,7 @@ class Scanner:
                     weights = self.weighting.weights(labelled)
                     rows = self._rows(batch, labels, weights, readers)
                     if self.group:
-                        groups = _group_keys(batch, self.group, first_row=counts.rows.sum())
+                        groups = text_keys(batch.categories(self.group))
                         rows = rows.append_column(GROUP, pa.array(groups))
                     if writing:
                         writing.result()
@@ -71,9 +71,3 @@ class Scanner:
         if self.time:
             columns[TIME] = batch.days_since_epoch(self.time.name, self.time.form)
         return join_columns([columns, *self.threads.map(lambda read: read(batch), readers)])
-
-
-def _group_keys(batch: Batch, column: str, *, first_row: int) -> np.ndarray:
-    """The key of each row's group. A row that names none is a group of its own."""
-    keys = text_keys(batch.categories(column))
-    return np.where(keys == MISSING, scrambled(first_row + np.arange(len(keys))), keys)

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import chdtr
 
-from deepcross._checks.row_sample import RowSample
+from deepcross._checks.row_sample import KeyedRows, RowSample
 from deepcross._dataset.spool import Spool
 from deepcross._features.encoder import Encoder
 from deepcross._features.row_keys import row_keys
@@ -34,10 +34,10 @@ class Twins:
 
     @classmethod
     def count(cls, keys: Spool, encoder: Encoder) -> "Twins":
-        blocks = ((twin_keys(encoder, block), labels_of(block)) for block in keys.blocks())
+        blocks = (KeyedRows(twin_keys(encoder, block), labels_of(block)) for block in keys.blocks())
         return cls(keys, encoder, RowSample.of(blocks))
 
-    def are_totals(self) -> bool:
+    def are_opposite(self) -> bool:
         """Whether equal rows pair a click with a non-click more evenly than chance could.
 
         The test is Pearson's, on the low side. Fresh rows vary at least as a binomial does.
@@ -51,6 +51,15 @@ class Twins:
             return False
         dispersion = ((clicks - rate * rows) ** 2 / (rows * rate * (1 - rate))).sum()
         return bool(dispersion < 0.75 * len(rows) and chdtr(len(rows) - 1, dispersion) < 1e-3)
+
+    def are_repeated_clicks(self) -> bool:
+        """Whether clicks look like second rows, each beside the row of its impression."""
+        shared = self.sample.rows[self.sample.rows > 1]
+        return (
+            len(self.sample.keys) >= MIN_DISTINCT_ROWS
+            and self.are_opposite()
+            and bool(np.median(shared) <= 4)
+        )
 
     def copies(self) -> int:
         """How many equal rows stand for one at most. 1 if the log has no copies."""
@@ -83,7 +92,8 @@ class Twins:
         share = COLUMN_SAMPLE_ROWS / self.keys.rows
         rows = pa.concat_batches([b.filter(rng.random(len(b)) < share) for b in self.keys.blocks()])
         chances = []
-        for name in _twin_columns(self.encoder, rows):
+        others = [name for name in (TIME, GROUP) if name in rows.schema.names]
+        for name in [*self.encoder.key_columns, *others]:
             _, counts = np.unique(row_keys([rows[name]], len(rows)), return_counts=True)
             chances.append((counts * (counts - 1)).sum() / (len(rows) * (len(rows) - 1)))
         return self.keys.rows * math.prod(chances)
@@ -91,8 +101,7 @@ class Twins:
 
 def twin_keys(encoder: Encoder, keys: pa.RecordBatch) -> np.ndarray:
     """Rows are twins if they have the same features, time and group."""
-    return row_keys((keys[name] for name in _twin_columns(encoder, keys)), len(keys))
-
-
-def _twin_columns(encoder: Encoder, keys: pa.RecordBatch) -> list[str]:
-    return encoder.key_columns + [name for name in (TIME, GROUP) if name in keys.schema.names]
+    found = encoder.row_keys(keys)
+    return (
+        row_keys([pa.array(found), keys[GROUP]], len(keys)) if GROUP in keys.schema.names else found
+    )

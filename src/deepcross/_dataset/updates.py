@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross._checks.overlap import OverlapCheck
+from deepcross._checks.row_sample import KeyedRows, RowSample
 from deepcross._dataset.metadata import RunRecord, TrainingMetadata
 from deepcross._dataset.spool import Spool
 from deepcross._errors import DeepcrossError
 from deepcross._features.encoder import Encoder
-from deepcross._features.row_keys import occurrence_numbers, row_keys
+from deepcross._features.row_keys import row_keys, running_totals
 from deepcross._features.rows import TIME, labels_of, weights_of
 from deepcross._targets.counts import ClassCounts
 
@@ -22,7 +23,7 @@ ALL_SEEN_SHARE = 0.9  # An estimated overlap from which on no row is taken to be
 
 logger = logging.getLogger("deepcross")
 
-RowFilter = Callable[[pa.RecordBatch], np.ndarray]
+KeyRows = Callable[[pa.RecordBatch], KeyedRows]
 
 
 class NothingNew(Exception):
@@ -34,8 +35,6 @@ def content_digest(keys: Spool, encoder: Encoder) -> str:
     total = 0
     for block in keys.blocks():
         columns = [encoder.row_keys(block), labels_of(block), weights_of(block)]
-        if TIME in block.schema.names:
-            columns.append(block[TIME].to_numpy())
         total += int(row_keys(map(pa.array, columns), len(block)).sum())
     return f"{total % 2**64:016x}"
 
@@ -46,60 +45,48 @@ def time_range(keys: Spool) -> tuple[float, float]:
 
 
 def unseen_rows(
-    keys: Spool, encoder: Encoder, metadata: TrainingMetadata, run: RunRecord
+    keys: Spool, keyed: KeyRows, metadata: TrainingMetadata, run: RunRecord
 ) -> Iterator[pa.RecordBatch] | None:
     """The rows that the model has not learnt from, or None if that is all of them."""
     if any(earlier.content_digest == run.content_digest for earlier in metadata.runs):
         return iter(())
     check = OverlapCheck(metadata.seen)
     for block in keys.blocks():
-        check.add(encoder.row_keys(block), labels_of(block))
-    filters = []
-    if check.share and metadata.seen.is_complete:
-        filters.append(_seen_by_hash(encoder, metadata))
-    if (check.share or not check.can_tell) and (by_time := _seen_by_time(metadata, run)):
-        filters.append(by_time)
-    if filters:
-        return (b.filter(~np.all([f(b) for f in filters], axis=0)) for b in keys.blocks())
-    if check.share >= ALL_SEEN_SHARE:
+        check.add(keyed(block))
+    if not (share := check.share):
+        return None
+    if metadata.seen.is_complete:
+        return _unseen_by_hash(keys, keyed, metadata.seen)
+    if run.time_range:
+        return _unseen_by_time(keys, keyed, metadata.seen)
+    if share >= ALL_SEEN_SHARE:
         return iter(())
-    if check.share:
-        raise DeepcrossError(
-            f"{run.source}: the model has already learnt from about {check.share:.0%} of these "
-            "rows, and has seen too many to tell which.\n"
-            "Give only the new rows, or train anew with --time, so that their times tell."
-        )
-    return None
+    raise DeepcrossError(
+        f"{run.source}: the model has already learnt from about {share:.0%} of these rows, and has "
+        "seen too many to tell which.\nGive only the new rows, or train anew with --time. If they "
+        "are new and only look alike, give --allow-seen."
+    )
 
 
-def _seen_by_hash(encoder: Encoder, metadata: TrainingMetadata) -> RowFilter:
+def _unseen_by_hash(keys: Spool, keyed: KeyRows, seen: RowSample) -> Iterator[pa.RecordBatch]:
     """A row is seen as many times as the model saw it. Further twins are new."""
-    unmatched = metadata.seen.rows.copy()
+    unmatched = seen.rows.astype(float)
+    for block in keys.blocks():
+        rows = keyed(block)
+        found, places = seen.find(rows.keys)
+        counts = rows.impressions[found]
+        is_match = running_totals(places, counts) <= unmatched[places]
+        np.subtract.at(unmatched, places[is_match], counts[is_match])
+        yield block.take(np.delete(np.arange(len(block)), found[is_match]))
 
-    def is_seen(block: pa.RecordBatch) -> np.ndarray:
-        found, places = metadata.seen.find(encoder.row_keys(block))
-        is_match = occurrence_numbers(places) < unmatched[places]
-        np.subtract.at(unmatched, places[is_match], 1)
-        return np.bincount(found[is_match], minlength=len(block)) > 0
 
-    return is_seen
-
-
-def _seen_by_time(metadata: TrainingMetadata, run: RunRecord) -> RowFilter | None:
-    ranges = [earlier.time_range for earlier in metadata.runs if earlier.time_range]
-    # Rows that all have one time, such as a date, may well be another part of that day.
-    if not run.time_range or run.time_range[0] == run.time_range[1]:
-        return None
-    start, end = run.time_range
-    shared = [(first, last) for first, last in ranges if first <= end and last >= start]
-    if not shared:
-        return None
-
-    def is_seen(block: pa.RecordBatch) -> np.ndarray:
-        times = block[TIME].to_numpy()
-        return np.asarray(np.any([(times >= a) & (times <= b) for a, b in shared], axis=0))
-
-    return is_seen
+def _unseen_by_time(keys: Spool, keyed: KeyRows, seen: RowSample) -> Iterator[pa.RecordBatch]:
+    """The rows outside the times in which the sampled rows recur. A stray time widens nothing."""
+    times = [block[TIME].to_numpy()[seen.find(keyed(block).keys)[0]] for block in keys.blocks()]
+    first, last = np.quantile(np.concatenate(times), [0.001, 0.999], method="nearest")
+    for block in keys.blocks():
+        days = block[TIME].to_numpy()
+        yield block.filter((days < first) | (days > last))
 
 
 def warn_of_changes(run: RunRecord, counts: ClassCounts, previous: RunRecord) -> None:

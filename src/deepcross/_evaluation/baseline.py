@@ -6,19 +6,18 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 
-from deepcross._data import Batch
+from deepcross._data import Batch, Log
 from deepcross._data.values.cells import BadCell, quote
 from deepcross._model.learnt import LearntRows
 from deepcross._model.model import Model
 
 
 class Baseline(Protocol):
-    @property
-    def columns(self) -> list[str]:
+    def columns(self, log: Log) -> list[str]:
         """The raw columns that it reads."""
 
-    def scores(self, batch: Batch, labels: np.ndarray) -> np.ndarray:
-        """The probabilities of the next batch."""
+    def scores(self, batch: Batch, labels: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
+        """The probabilities of the next batch. The halves of totals have `counts`."""
 
     @property
     def learnt_from(self) -> str | None:
@@ -31,13 +30,12 @@ class OtherModel:
         self._learnt = LearntRows(model, files)
         self._threads = model.threads()
 
-    @property
-    def columns(self) -> list[str]:
-        return self._model.encoder.columns
+    def columns(self, log: Log) -> list[str]:
+        return self._model.labelled_columns(log)
 
-    def scores(self, batch: Batch, labels: np.ndarray) -> np.ndarray:
+    def scores(self, batch: Batch, labels: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
         encoded = self._model.encode(batch, labels, self._threads)
-        self._learnt.add(encoded)
+        self._learnt.add(encoded, counts)
         return self._model.predict(encoded)
 
     @property
@@ -51,11 +49,10 @@ class LoggedScores:
     def __init__(self, column: str) -> None:
         self._column = column
 
-    @property
-    def columns(self) -> list[str]:
+    def columns(self, log: Log) -> list[str]:
         return [self._column]
 
-    def scores(self, batch: Batch, labels: np.ndarray) -> np.ndarray:
+    def scores(self, batch: Batch, labels: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
         scores = batch.numbers(self._column)
         return batch.convert(self._column, lambda cells: _checked(scores, cells))
 

@@ -54,11 +54,13 @@ def evaluate(
     against: Model | str | None = None,
     calibration: Interval | None = None,
     files: Mapping[str, str] | None = None,
+    allow_seen: bool = False,
 ) -> Evaluation:
     """Measure a model. With `against` or `calibration`, also put it through the gate.
 
     `against` is another model, or a column of logged scores. `group` is by default the model's own
     group column, if the log has it; "" is none. `files` names the log's files, by digest.
+    With `allow_seen`, the gate does not refuse training rows.
     """
     source, weighting = _weighted_source(model, log, negative_rate)
     group = _default_group(model, log) if group is None else group
@@ -66,7 +68,7 @@ def evaluate(
     learnt, baseline = LearntRows(model, files or {}), _baseline(against, files or {})
     other_columns = [*(slicing.column for slicing in slicings), *weighting.columns]
     other_columns += [group] if group else []
-    other_columns += baseline.columns if baseline else []
+    other_columns += baseline.columns(log) if baseline else []
 
     classes, overall, baseline_overall = (
         ClassWeights(),
@@ -80,10 +82,12 @@ def evaluate(
         labels, scores = labels_of(encoded), model.predict(encoded)
         counts = encoded[IMPRESSIONS].to_numpy() if source.impressions else None
         weights = weighting.weights(LabelledBatch(batch, labels, counts))
+        if weighting.column and (unit := model.metadata.impression_weight):
+            counts = np.round(batch.weights(weighting.column) / unit)
         rows = Rows(
             labels=labels,
             scores=scores,
-            baseline_scores=baseline.scores(batch, labels) if baseline else scores,
+            baseline_scores=baseline.scores(batch, labels, counts) if baseline else scores,
             weights=np.ones(len(batch)) if weights is None else weights,
             impressions=np.ones(len(batch)),
             units=(rng.random(len(batch)) * BUCKETS).astype(int),
@@ -94,7 +98,7 @@ def evaluate(
             ids = groups.ids(batch)
             groups.add(ids, rows)
             rows = rows._replace(units=np.where(ids, ids, rows.units))  # A group is one unit.
-        learnt.add(encoded)
+        learnt.add(encoded, counts)
         classes.add(rows)
         slices.add(batch, rows)
         overall.add(rows, rows.scores)
@@ -104,11 +108,12 @@ def evaluate(
         raise DeepcrossError(f"{log.name} has no row with a label and a weight.\nGive it some.")
 
     gate = Gate(classes, calibration) if baseline or calibration else None
-    if gate:
+    if gate and not allow_seen:
         refuse_learnt_rows("the model", learnt.found)
         refuse_learnt_rows("the --against model", baseline.learnt_from if baseline else None)
+    if gate:
         gate.refuse_too_few(log.name)
-    elif learnt.found:
+    if learnt.found:
         logger.warning(
             f"the model was trained on {learnt.found}, so these figures flatter it. "
             "Measure it on newer rows."

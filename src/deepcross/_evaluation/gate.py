@@ -36,7 +36,8 @@ def refuse_learnt_rows(who: str, learnt_from: str | None) -> None:
     if learnt_from:
         raise DeepcrossError(
             f"{who} was trained on {learnt_from}, and rows that a model has learnt cannot judge "
-            "it.\nGive only rows that are new to it, such as the next day's."
+            "it.\nGive only rows that are new to it, such as the next day's. If these are "
+            "new and only look alike, give --allow-seen."
         )
 
 

@@ -15,7 +15,7 @@ from deepcross._features.fields import Field
 from deepcross._features.kinds import KINDS
 from deepcross._features.layout import DenseSlot, Inputs, Layout
 from deepcross._features.row_keys import row_keys
-from deepcross._features.rows import ROW_KEY, STATISTICS, keys_column, labels_of, weights_of
+from deepcross._features.rows import ROW_KEY, STATISTICS, TIME, keys_column, labels_of, weights_of
 from deepcross._features.target_stats import TargetStatistic
 from deepcross._settings import Settings
 from deepcross._threads import Threads
@@ -66,14 +66,19 @@ class Encoder:
         """The encoded rows of a raw batch."""
         return join_columns(threads.map(lambda f: f.encode(f.read_keys(batch)), self.features))
 
-    def encode_with_row_keys(self, batch: Batch, threads: Threads) -> pa.RecordBatch:
-        """Like `encode`, with one more column, `ROW_KEY`."""
+    def encode_with_row_keys(
+        self, batch: Batch, days: np.ndarray | None, threads: Threads
+    ) -> pa.RecordBatch:
+        """Like `encode`, with one more column, `ROW_KEY`. `days` are the rows' times, if known."""
         keys = join_columns(threads.map(lambda feature: feature.read_keys(batch), self.features))
+        if days is not None:
+            keys = keys.append_column(TIME, pa.array(days))
         return self.encode_keys(keys, threads).append_column(ROW_KEY, pa.array(self.row_keys(keys)))
 
     def row_keys(self, keys: pa.RecordBatch) -> np.ndarray:
-        """A hash of each row's features, in a batch that `Feature.read_keys` has read."""
-        return row_keys((keys[name] for name in self.key_columns), len(keys))
+        """A hash of each row's features, as `Feature.read_keys` read them, and of any time."""
+        columns = [*self.key_columns, TIME] if TIME in keys.schema.names else self.key_columns
+        return row_keys((keys[name] for name in columns), len(keys))
 
     @property
     def key_columns(self) -> list[str]:

@@ -25,17 +25,17 @@ def row_keys(columns: Iterable[pa.Array], rows: int) -> np.ndarray:
     return keys
 
 
-def occurrence_numbers(keys: np.ndarray) -> np.ndarray:
-    """For each key, how many times it has occurred before.
+def running_totals(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each row, the sum of the values of its key so far.
 
-    >>> occurrence_numbers(np.array([7, 3, 7, 7])).tolist()
-    [0, 0, 1, 2]
+    >>> running_totals(np.array([7, 3, 7, 7]), np.array([1, 5, 2, 1])).tolist()
+    [1, 5, 3, 4]
     """
     order = np.argsort(keys, kind="stable")
-    ordered = keys[order]
-    numbers = np.empty(len(keys), np.int64)
-    numbers[order] = np.arange(len(keys)) - np.searchsorted(ordered, ordered)
-    return numbers
+    ordered, sums = keys[order], np.append(0, np.cumsum(values[order]))
+    totals = np.empty_like(values)
+    totals[order] = sums[1:] - sums[np.searchsorted(ordered, ordered)]
+    return totals
 
 
 def _cell_keys(column: pa.Array) -> np.ndarray:

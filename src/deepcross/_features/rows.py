@@ -14,7 +14,7 @@ WEIGHT = "weight"  # Absent if every row weighs 1.
 TIME = "time"  # In days.
 GROUP = "group"  # The key of the row's group, where the log has groups.
 IMPRESSIONS = "impressions"  # That the half of a total stands for, in rows that are scored.
-ROW_KEY = "row key"  # A hash of all of the row's features.
+ROW_KEY = "row key"  # A hash of all of the row's features, and of its time.
 STATISTICS = "statistics"  # A row's target statistics as they stood at its time.
 
 

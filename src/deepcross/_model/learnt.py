@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import pyarrow as pa
 
 from deepcross._checks.overlap import OverlapCheck, Version1OverlapCheck
+from deepcross._checks.row_sample import KeyedRows
 from deepcross._features.rows import ROW_KEY, labels_of
 from deepcross._model.model import Model
 
@@ -18,9 +20,9 @@ class LearntRows:
         self._check = OverlapCheck(metadata.seen)
         self._old_check = Version1OverlapCheck(model.encoder, metadata.version_1_hashes)
 
-    def add(self, rows: pa.RecordBatch) -> None:
-        """Look at some labelled rows, as this model encoded them."""
-        self._check.add(rows[ROW_KEY].to_numpy(), labels_of(rows))
+    def add(self, rows: pa.RecordBatch, counts: np.ndarray | None = None) -> None:
+        """Look at some labelled rows, as this model encoded them. Totals' halves have `counts`."""
+        self._check.add(KeyedRows(rows[ROW_KEY].to_numpy(), labels_of(rows), counts))
         self._old_check.add(rows)
 
     @property

@@ -98,6 +98,8 @@ class ExperienceEntry(Struct):
     latest: float | None  # latest_period
     half_life: float
     mean_weight: float  # unit_weight
+    click_weight: float | None
+    impression_weight: float | None
     usual: dict[str, dict[str, float]]  # drift_baseline
 
 
@@ -149,12 +151,13 @@ def _upgrade_from_1(manifest: Json) -> Json:
         }
         for field in manifest["fields"]
     ]
-    settings = manifest["settings"] | {"features": [], "list_separator": "|"}
+    settings = manifest["settings"] | {"features": [], "list_separator": "|", "allow_seen": False}
     return manifest | {
         "features": features,
         "fields": fields,
         "settings": settings,
         "member_weights": [1.0] * manifest["members"],
+        "experience": manifest["experience"] | {"click_weight": None, "impression_weight": None},
         "runs": [],
     }
 

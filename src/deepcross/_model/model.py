@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross._checks.drift import DriftMonitor
-from deepcross._data import Batch, Column, Log, column_with_role, names
+from deepcross._data import Batch, Column, Log, column_named, column_with_role, names
+from deepcross._data.values.times import DAY
 from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._features.encoder import Encoder
 from deepcross._features.rows import IMPRESSIONS, LABEL
@@ -53,6 +54,12 @@ class Model:
         name = column_with_role(self.columns, Role.impressions)
         return name if name and names.match([name], log.columns) else ""
 
+    def labelled_columns(self, log: Log) -> list[str]:
+        """What it reads of labelled rows: the features, and the time if the log has it."""
+        time = column_named(self.columns, self.settings.time)
+        has_time = time is not None and bool(names.match([time.name], log.columns))
+        return [*self.encoder.columns, time.name] if time and has_time else self.encoder.columns
+
     def encoded(
         self, source: Log | LabelledLog, other_columns: Sequence[str] = ()
     ) -> Iterator[tuple[Batch, pa.RecordBatch]]:
@@ -60,7 +67,12 @@ class Model:
 
         After the last batch it reports unknown values, and warns of drift.
         """
-        columns = list(dict.fromkeys([*self.encoder.columns, *other_columns]))
+        own = (
+            self.labelled_columns(source.log)
+            if isinstance(source, LabelledLog)
+            else self.encoder.columns
+        )
+        columns = list(dict.fromkeys([*own, *other_columns]))
         batches: Iterable[tuple[Batch, np.ndarray | None, np.ndarray | None]]
         if isinstance(source, LabelledLog):
             batches = source.batches(columns)
@@ -82,7 +94,10 @@ class Model:
         """The encoded rows of a raw batch. With `labels`, they have those and their row keys."""
         if labels is None:
             return self.encoder.encode(batch, threads)
-        rows = self.encoder.encode_with_row_keys(batch, threads)
+        days, time = None, column_named(self.columns, self.settings.time)
+        if time and names.match([time.name], batch.columns):
+            days = batch.times(time.name, time.form).instant / DAY
+        rows = self.encoder.encode_with_row_keys(batch, days, threads)
         return rows.append_column(LABEL, pa.array(labels))
 
     def outputs(self, rows: pa.RecordBatch) -> np.ndarray:

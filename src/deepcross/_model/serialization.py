@@ -94,6 +94,8 @@ def deserialize(serialized: SerializedModel) -> Model:
             latest_period=experience.latest,
             half_life=experience.half_life,
             unit_weight=experience.mean_weight,
+            click_weight=experience.click_weight,
+            impression_weight=experience.impression_weight,
             drift_baseline=experience.usual,
         ),
     )
@@ -148,6 +150,8 @@ def _manifest(model: Model) -> schema.Manifest:
             latest=metadata.latest_period,
             half_life=metadata.half_life,
             mean_weight=metadata.unit_weight,
+            click_weight=metadata.click_weight,
+            impression_weight=metadata.impression_weight,
             usual=metadata.drift_baseline,
         ),
         runs=list(map(_run_entry, metadata.runs)),

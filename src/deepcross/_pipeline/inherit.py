@@ -10,7 +10,16 @@ from deepcross._errors import DeepcrossError
 from deepcross._settings import Role, Settings
 
 # These describe one run or one log, and start from their defaults each time.
-PER_RUN = ("negative_rate", "epochs", "seed", "device", "precision", "threads", "scratch")
+PER_RUN = (
+    "negative_rate",
+    "allow_seen",
+    "epochs",
+    "seed",
+    "device",
+    "precision",
+    "threads",
+    "scratch",
+)
 # These made the shape of the model, which an update cannot change.
 FIXED = (
     "features",

@@ -41,7 +41,8 @@ def prepare(
     An update takes its settings from `init_model`, except those that differ from their defaults or
     are named in `explicit_settings`.
     """
-    unseen = train.without(init_model.metadata.file_digests if init_model else ())
+    known = init_model.metadata.file_digests if init_model and not settings.allow_seen else ()
+    unseen = train.without(known)
     if unseen is None:
         return None
     if init_model:

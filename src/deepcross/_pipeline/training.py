@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import torch
 
-from deepcross._checks.leakage import dominance_warning
+from deepcross._checks.leakage import suspicious_model_warning
 from deepcross._dataset.builder import DatasetBuilder
 from deepcross._dataset.dataset import Dataset
 from deepcross._dataset.metadata import TrainingMetadata
@@ -137,7 +137,7 @@ def _warn_of_weak_model(
 ) -> None:
     are_later_rows = dataset.trains_on_valid_last or not dataset.is_valid_held_out
     target.warn_of_weak_validation(scored, validation, are_later_rows=are_later_rows)
-    if warning := dominance_warning(dataset.column_strengths, validation):
+    if warning := suspicious_model_warning(dataset.column_strengths, validation):
         logger.warning(warning)
 
 

@@ -106,7 +106,7 @@ class Target:
         if (1 - entropy) * counts.constant_loss >= MIN_LIKELIHOOD_GAIN:
             return
         rare = counts.effective_rows.min()
-        if rare < FEW_ROWS and counts.design_effect > 2:
+        if rare < FEW_ROWS and (counts.effective_rows < counts.weighted_rows / 2).any():
             cause = "a few heavy weights decide the loss. Check the --weight column"
         elif rare < FEW_ROWS:
             cause = (

@@ -43,6 +43,12 @@ def column_with_role(columns: Sequence[Column], role: Role) -> str:
     return next((column.name for column in columns if column.role is role), "")
 
 
+def column_named(columns: Sequence[Column], name: str) -> Column | None:
+    """The column that a setting names, in whatever spelling."""
+    by_name = {column.name: column for column in columns}
+    return by_name.get(names.match([name], by_name).get(name, ""))
+
+
 def find_roles(log: Log, label: Label | None, settings: Settings | None = None) -> list[Column]:
     """Return every column's role, in file order: as the settings say, or guessed from a sample.
 

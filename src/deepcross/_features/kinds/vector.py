@@ -108,7 +108,7 @@ class VectorFeature(Feature):
         return np.asarray(np.isnan(self._vectors(rows)[:, 0]))
 
     def groupings(self, rows: pa.RecordBatch) -> list[np.ndarray]:
-        return [self.is_missing(rows), self._sums(rows)]
+        return [self._sums(rows)]
 
     def dense_keys(self, rows: pa.RecordBatch) -> list[np.ndarray]:
         return [scrambled(number_keys(self._sums(rows)))]
