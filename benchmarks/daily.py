@@ -1,9 +1,9 @@
 """The next day's log loss on a synthetic log with drift and new ads.
 
-    python benchmarks/daily.py [--parts next-day updates] [--seed 0]
+    python benchmarks/daily.py [--parts next-day updates month] [--seed 0]
 
 `next-day` sets `--time` against CatBoost, and `updates` sets `--from` against training anew.
-deepcross is timed as a whole command.
+deepcross is timed as a whole command. `month` does the latter after 22 to 30 updates in a row.
 """
 
 import argparse
@@ -15,12 +15,17 @@ from pathlib import Path
 
 import drifting
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from harness import cpu_name, run_deepcross, run_peer, table
+from sklearn.metrics import log_loss
+
+from deepcross import DCNClassifier
 
 DAYS = 10
+COMPARED_DAYS = (22, 24, 26, 28, 30)
 FIRST = "--label", "label", "--time", "time"
 
 
@@ -73,15 +78,46 @@ def updates(scratch: Path, seed: int) -> Iterator[list[str]]:
     yield trained("All ten days anew", scratch / "anew", test, first, *middle, last, *FIRST)
 
 
+def month(seed: int) -> str:
+    """The mean next-day log loss over some of the last days, and the range of their calibration."""
+    days = [day.to_pandas() for day in itertools.islice(drifting.days(20_000, seed), 32)]
+
+    def fit(log: pd.DataFrame, init_model: DCNClassifier | None = None) -> DCNClassifier:
+        model = DCNClassifier(time="time", random_state=seed)
+        return model.fit(log.drop(columns="label"), log["label"], init_model=init_model)
+
+    def measure(model: DCNClassifier, day: pd.DataFrame) -> tuple[float, float]:
+        scores = model.predict_proba(day)[:, 1]
+        return log_loss(day["label"], scores), scores.sum() / day["label"].sum()
+
+    model, updated, anew = fit(days[0]), [], []
+    for number in range(1, 31):
+        model = fit(days[number], model)
+        if number in COMPARED_DAYS:
+            updated.append(measure(model, days[number + 1]))
+            anew.append(measure(fit(pd.concat(days[: number + 1])), days[number + 1]))
+    rows = []
+    for name, results in {"Updated daily": updated, "Trained anew": anew}.items():
+        losses, ratios = np.transpose(results)
+        spread = f"{ratios.min():.2f} to {ratios.max():.2f}"
+        rows.append([name, f"{losses[-1]:.4f}", f"{losses.mean():.4f}", spread])
+    return table(["Model", "Log loss after 30", "Mean log loss", "Calibration"], rows)
+
+
 def main() -> None:
     parts = {"next-day": next_day, "updates": updates}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", default=list(parts), choices=parts)
+    parser.add_argument("--parts", nargs="+", default=[*parts, "month"], choices=[*parts, "month"])
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        rows = itertools.chain(*(parts[part](Path(scratch), args.seed) for part in args.parts))
-        print(cpu_name(), table(["Model", "Log loss", "AUC", "Time"], rows), sep="\n\n")
+    print(cpu_name(), end="\n\n")
+    for part in args.parts:
+        if part == "month":
+            print(month(args.seed), end="\n\n")
+            continue
+        with tempfile.TemporaryDirectory() as scratch:
+            rows = parts[part](Path(scratch), args.seed)
+            print(table(["Model", "Log loss", "AUC", "Time"], rows), end="\n\n")
 
 
 if __name__ == "__main__":
