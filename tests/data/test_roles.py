@@ -234,3 +234,9 @@ def test_a_real_log_with_a_row_id(shared_data):
     found = roles(shared_data / "as-published/avazu.csv", "click")
     assert [name for name, role in found.items() if role == "ignored"] == ["id", "hour"]
     assert {found[name] for name in ("C1", "C14", "C17", "device_type")} == {"categorical"}
+
+
+@pytest.mark.parametrize(("name", "is_warned"), [("date", True), ("price", False)])
+def test_a_spreadsheets_serial_dates_get_a_warning(name, is_warned, caplog):
+    find_roles(open_log(pa.table({name: [45365.25 + n / 7 for n in range(100)]})), None)
+    assert ("serial dates" in caplog.text) == is_warned

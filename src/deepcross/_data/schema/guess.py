@@ -42,6 +42,7 @@ class Guess(NamedTuple):
 
 ROW_ID = Guess(Role.ignored, "a row id: unique in every row")
 _EMPTY = Guess(Role.ignored, "always empty")
+_SERIAL_DATE = r"4\d{4}([.,]\d+)?"  # A spreadsheet's days since 1900, from 2009 to 2036.
 _NESTED = Guess(Role.ignored, "nested records", "Give each of their fields its own column.")
 _MEASURED = Guess(Role.numeric, "numbers with fractions or exponents")
 
@@ -299,6 +300,9 @@ def _as_numbers(sample: Sample, values: ValueCounts, hint: Hint) -> Guess | None
     if guess.role is Role.numeric:
         # Raises on an ambiguous comma, naming its row.
         sample.first_batch.numbers_or_missing(sample.name)
+    if is_named_like_time(sample.name) and numbers.matching(_SERIAL_DATE).rows == numbers.rows:
+        advice = "To get hour and weekday from them, write them as YYYY-MM-DD."
+        return Guess(guess.role, "numbers like a spreadsheet's serial dates", advice)
     return guess
 
 
