@@ -9,8 +9,9 @@ LOWEST := build/lowest
 demo: .venv/.installed
 	$(BIN)/deepcross demo
 
+# Two test processes share the cores, so each keeps to one unless a test asks for more threads.
 test: .venv/.installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # The tests, or those named in TESTS, on the oldest releases that pyproject.toml allows.
 test-lowest: $(LOWEST)/.installed
