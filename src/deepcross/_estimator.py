@@ -26,7 +26,7 @@ from deepcross._pipeline import training
 from deepcross._pipeline.frames import FrameSource, are_positions, input_names, open_frame
 from deepcross._pipeline.job import prepare
 from deepcross._pipeline.sources import Schema
-from deepcross._settings import Settings, UncheckedSettings
+from deepcross._settings import Role, Settings, UncheckedSettings
 from deepcross._threads import limit_library_threads
 
 # Pickle imports this module before it looks up the classes inside an estimator.
@@ -106,7 +106,8 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
 
         def encode(X: Any, y: ArrayLike | None = None) -> Iterator[pa.RecordBatch]:
             log = open_frame(X, model.columns)
-            if y is None or model.totals_column(log):  # A total is no single click or non-click.
+            # A total is no single click or non-click.
+            if y is None or model.column_in(log, Role.impressions):
                 batches = model.encoded(log)
             else:
                 schema = Schema(model.target, model.columns)

@@ -12,6 +12,7 @@ from deepcross._cli.dialect_flags import with_dialect_flags
 from deepcross._cli.output import show, show_json
 from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError
+from deepcross._settings import Role
 from deepcross._text import table
 
 SHOWN_CROSSES, MAX_TEXT_LENGTH = 10, 40
@@ -43,7 +44,7 @@ def explain(
     model = folder.load(model_folder)
     log = open_for(model, data, dialect)
     # A total is no single click or non-click, so totals are explained without their labels.
-    has_labels = model.target.column in log.columns and not model.totals_column(log)
+    has_labels = model.target.column in log.columns and not model.column_in(log, Role.impressions)
     source = LabelledLog(log, model.target) if has_labels else log
     chosen_row = []
 

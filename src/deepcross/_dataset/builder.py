@@ -2,11 +2,9 @@
 
 import copy
 import logging
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,14 +12,13 @@ import pyarrow as pa
 
 from deepcross._checks.drift import drift_baseline
 from deepcross._checks.leakage import ColumnStrength, column_strengths, leak_warnings
-from deepcross._data import Column
 from deepcross._dataset.counting import StatisticsCounter, period_starts
 from deepcross._dataset.dataset import Dataset
 from deepcross._dataset.holdout import Holdout, choose_holdout
 from deepcross._dataset.metadata import MIN_HALF_LIFE
-from deepcross._dataset.reading import LogReader, Origin
+from deepcross._dataset.reading import LogReader
 from deepcross._dataset.search import choose_combinations
-from deepcross._dataset.spool import MAX_SHARDS, Spool, scatter
+from deepcross._dataset.spool import Spool, scatter
 from deepcross._errors import DeepcrossError
 from deepcross._features.encoder import Encoder
 from deepcross._features.fields import Field, embedding_size
@@ -53,28 +50,24 @@ logger = logging.getLogger("deepcross")
 
 
 class DatasetBuilder:
-    """Fits an encoder to one log, and leaves the log's encoded rows in the folder `scratch`.
+    """Fits an encoder to one log, and leaves the log's encoded rows beside the reader's spools.
 
     `broadcast_object` runs a function on one worker and hands all workers its result.
     """
 
     def __init__(
         self,
+        reader: LogReader,
         *,
-        columns: Sequence[Column],
         settings: Settings,
-        origin: Origin,
-        scratch: Path,
         threads: Threads,
         broadcast_object: Callable[[Callable[[], Any]], Any],
     ) -> None:
-        self._reader = LogReader(
-            columns=columns, settings=settings, origin=origin, scratch=scratch, threads=threads
-        )
+        self._reader = reader
         self._settings = settings
         self._threads = threads
         self._broadcast_object = broadcast_object
-        self._is_update = origin.encoder is not None
+        self._is_update = reader.is_update
         self._time = self._reader.time
         self._rng = np.random.default_rng([settings.seed, 0])
         # Each step replaces these two with a further fitted copy.
@@ -137,8 +130,8 @@ class DatasetBuilder:
     ) -> tuple[list[Spool], ClassCounts]:
         """Encode the rows, into `held_out` and random shards. Also counts those held out."""
         held_out_counts = ClassCounts()
-        shard_count = min(math.ceil(keys.rows / keys.block_rows), MAX_SHARDS)
-        shards = [keys.sibling(f"shard-{number}") for number in range(shard_count)]
+        shards = keys.empty_shards("shard")
+        shard_count = len(shards)
         # Each shard should get some hundreds of rows at a time, since a small write is slow.
         batch_rows = min(max(2**15, 512 * shard_count), keys.block_rows)
         with progress("Encoding", keys.rows) as advance:

@@ -60,6 +60,7 @@ class LogReader:
         self.metadata = origin.metadata
         self._settings = settings
         self._origin = origin
+        self.is_update = origin.encoder is not None
         self._scratch = scratch
         self._threads = threads
 
@@ -73,7 +74,7 @@ class LogReader:
         """The training rows, and any validation rows. Raises `NothingNew` for a needless update."""
         rows = self._read_training_log(train, will_hold_out=valid is None)
         valid_rows = self._read_validation_log(valid) if valid else None
-        if not self._origin.encoder:
+        if not self.is_update:
             self._leave_out_non_recurring(rows, valid_rows)
 
         twins = Twins.count(rows.keys, self.encoder)
@@ -149,17 +150,22 @@ class LogReader:
         readers = [feature.read_keys for feature in self.encoder.features]
         rows = self._scan(valid, readers, is_training=False)
         rows.counts.check(valid.place)
-        twins = Twins.count(rows.keys, self.encoder)
-        rows.even_out(self._impression_weight(valid, rows, twins))
+        rows.even_out(self._impression_weight(valid, rows))
         return rows
 
     def _impression_weight(
-        self, source: LabelledLog, rows: Resampler, twins: Twins
+        self, source: LabelledLog, rows: Resampler, twins: Twins | None = None
     ) -> float | None:
-        """The weight of one click, if the rows are the halves of totals."""
+        """The weight of one click, if the rows are the halves of totals.
+
+        Without `twins`, they are counted here, and only if the weights call for it.
+        """
         if source.impressions:
             return 1.0
-        return rows.common_weight() if self._weight_column and twins.are_opposite() else None
+        if not self._weight_column:
+            return None
+        twins = twins or Twins.count(rows.keys, self.encoder)
+        return rows.common_weight() if twins.are_opposite() else None
 
     def _scan(
         self,

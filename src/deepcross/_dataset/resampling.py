@@ -5,14 +5,13 @@ dropped where clicks are rare. A log that needs none of this is left as it is.
 """
 
 import logging
-import math
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
 
 from deepcross._dataset import heavy_weights
-from deepcross._dataset.spool import MAX_SHARDS, Spool, scatter
+from deepcross._dataset.spool import Spool, scatter
 from deepcross._dataset.twins import Twins, twin_keys
 from deepcross._features.encoder import Encoder
 from deepcross._features.keys import MISSING
@@ -81,10 +80,9 @@ class Resampler:
 
     def _by_twin_key(self, encoder: Encoder) -> Iterator[pa.RecordBatch]:
         """The rows in blocks that each hold all of a row's twins."""
-        count = min(math.ceil(self.keys.rows / self.keys.block_rows), MAX_SHARDS)
-        parts = [self.keys.sibling(f"twins-{number}") for number in range(count)]
+        parts = self.keys.empty_shards("twins")
         for block in self.keys.blocks():
-            scatter(block, (twin_keys(encoder, block) >> 32) % count, parts, self._threads)
+            scatter(block, (twin_keys(encoder, block) >> 32) % len(parts), parts, self._threads)
         for part in parts:
             if part.rows:
                 yield part.read()

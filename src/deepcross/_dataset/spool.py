@@ -1,5 +1,6 @@
 """Rows in a scratch file."""
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -26,6 +27,11 @@ class Spool:
     def sibling(self, name: str) -> "Spool":
         """A new, empty spool in the same folder."""
         return Spool(self.path.with_name(name), self.block_rows)
+
+    def empty_shards(self, name: str) -> list["Spool"]:
+        """New spools to scatter these rows over: one for each block, up to `MAX_SHARDS`."""
+        count = min(math.ceil(self.rows / self.block_rows), MAX_SHARDS)
+        return [self.sibling(f"{name}-{number}") for number in range(count)]
 
     def append(self, batch: pa.RecordBatch) -> None:
         if not len(batch):

@@ -63,7 +63,7 @@ def evaluate(
     With `allow_seen`, the gate does not refuse training rows.
     """
     source, weighting = _weighted_source(model, log, negative_rate)
-    group = _default_group(model, log) if group is None else group
+    group = model.column_in(log, Role.group) if group is None else group
     slicings = _slicings(model, log, by)
     learnt, baseline = LearntRows(model, files or {}), _baseline(against, files or {})
     other_columns = [*(slicing.column for slicing in slicings), *weighting.columns]
@@ -133,7 +133,7 @@ def evaluate(
 
 
 def _weighted_source(model: Model, log: Log, negative_rate: float) -> tuple[LabelledLog, Weighting]:
-    source = LabelledLog(log, model.target, impressions=model.totals_column(log))
+    source = LabelledLog(log, model.target, impressions=model.column_in(log, Role.impressions))
     column = column_with_role(model.columns, Role.weight)
     if column and not names.match([column], log.columns):
         logger.warning(f'{log.name} has no column "{column}", so every row has the weight 1')
@@ -144,11 +144,6 @@ def _weighted_source(model: Model, log: Log, negative_rate: float) -> tuple[Labe
             "--negative-rate."
         )
     return source, Weighting.find(source, column, negative_rate)
-
-
-def _default_group(model: Model, log: Log) -> str:
-    column = column_with_role(model.columns, Role.group)
-    return column if column and names.match([column], log.columns) else ""
 
 
 def _slicings(model: Model, log: Log, by: Sequence[str]) -> list[Slicing]:

@@ -84,7 +84,7 @@ class MetricAccumulator:
         auc = normalized_entropy = None
         if positives > 0 and negatives > 0:
             auc = self._auc.compute()
-            normalized_entropy = self._loss / _constant_loss(positives, negatives)
+            normalized_entropy = self._loss / constant_loss(positives, negatives)
         return Metrics(
             rows=self._rows,
             auc=auc,
@@ -101,7 +101,7 @@ def log_losses(labels: Floats, probabilities: Floats) -> Floats:
     return losses
 
 
-def _constant_loss(positives: float, negatives: float) -> float:
+def constant_loss(positives: float, negatives: float) -> float:
     """Return the summed log loss of predicting the click rate for every row."""
     return positives * math.log1p(negatives / positives) + negatives * math.log1p(
         positives / negatives

@@ -49,9 +49,9 @@ class Model:
         wanted = self.settings.threads
         return Threads(cores() if wanted == "auto" else min(wanted, cores()))
 
-    def totals_column(self, log: Log) -> str:
-        """The model's column of impressions, if this log has it and so holds totals."""
-        name = column_with_role(self.columns, Role.impressions)
+    def column_in(self, log: Log, role: Role) -> str:
+        """The model's column of that role if this log has it, and otherwise an empty name."""
+        name = column_with_role(self.columns, role)
         return name if name and names.match([name], log.columns) else ""
 
     def labelled_columns(self, log: Log) -> list[str]:

@@ -11,7 +11,7 @@ from deepcross._checks.leakage import suspicious_model_warning
 from deepcross._dataset.builder import DatasetBuilder
 from deepcross._dataset.dataset import Dataset
 from deepcross._dataset.metadata import TrainingMetadata
-from deepcross._dataset.reading import Origin
+from deepcross._dataset.reading import LogReader, Origin
 from deepcross._dataset.updates import NothingNew
 from deepcross._engine.torch_state import torch_defaults
 from deepcross._files import scratch_folder
@@ -66,13 +66,12 @@ def build_dataset(job: Job, *, group: ProcessGroup = SINGLE_PROCESS) -> Iterator
             origin, encoder=model.encoder, metadata=model.metadata, parent=weights_digest(model)
         )
     with scratch_folder(job.settings.scratch) as scratch:
+        settings, threads = job.settings.in_effect(), _threads(job.settings, group)
+        reader = LogReader(
+            columns=job.columns, settings=settings, origin=origin, scratch=scratch, threads=threads
+        )
         builder = DatasetBuilder(
-            columns=job.columns,
-            settings=job.settings.in_effect(),
-            origin=origin,
-            scratch=scratch,
-            threads=_threads(job.settings, group),
-            broadcast_object=group.broadcast_object,
+            reader, settings=settings, threads=threads, broadcast_object=group.broadcast_object
         )
         dataset = builder.build(job.train, job.valid)
         logger.info(f"{dataset.rows:,} rows to train on, and {dataset.valid.rows:,} to validate on")

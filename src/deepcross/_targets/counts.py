@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from deepcross._errors import DeepcrossError
+from deepcross._metrics.accumulator import constant_loss
 
 MAX_ODDS_CHANGE = 1.5  # From the earlier rows to the latest. A clearly greater one gets a warning.
 MIN_VALIDATION_ROWS = 30  # Of the rarer class. Fewer get a warning.
@@ -53,8 +54,8 @@ class ClassCounts:
         if not self.weights.all():
             return 0.0
         rare = self.weights.argmin()
-        rows = self.weights / self.weights[rare] * self.effective_rows[rare]
-        return float(-rows @ np.log(rows / rows.sum()))
+        negatives, positives = self.weights / self.weights[rare] * self.effective_rows[rare]
+        return float(constant_loss(positives, negatives))
 
     @property
     def design_effect(self) -> float:
