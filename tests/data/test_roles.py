@@ -13,6 +13,7 @@ from deepcross._settings import Role, Settings
 ROWS = 2000
 rng = np.random.default_rng(0)
 COUNTS = rng.geometric(0.1, ROWS)
+GRID_STEPS = np.random.default_rng(1).normal(0, 5, (2, ROWS)).round()
 
 
 def roles(source, label=None, **given):
@@ -44,6 +45,12 @@ CASES = {
     "named kind": ("price_type", COUNTS, "categorical"),
     "ids with gaps": ("user", np.where(COUNTS > 20, np.nan, COUNTS), "categorical"),
     "scattered codes": ("x", rng.choice(10**5, 200)[COUNTS], "categorical"),
+    "distances on a grid": ("x", (30 * np.hypot(*GRID_STEPS)).round(), "numeric"),
+    "codes with gaps": (
+        "x",
+        np.sort(rng.choice(10**4, 60))[rng.integers(0, 60, ROWS)],
+        "categorical",
+    ),
     "a block of codes": ("x", rng.integers(700, 1000, ROWS), "categorical"),
     "two codes": ("cost", 7001 + COUNTS % 2, "categorical"),
     "leading zeros": ("x", [f"{n:03}" for n in COUNTS], "categorical"),

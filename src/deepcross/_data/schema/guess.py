@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from deepcross._data.schema import separators
+from deepcross._data.schema import integers, separators
 from deepcross._data.schema.hints import Hint, hint_from_name
 from deepcross._data.schema.sample import Sample
 from deepcross._data.schema.time_forms import detect_forms, is_named_like_time, look_like_dates
@@ -333,36 +332,10 @@ def _as_integers(sample: Sample, values: ValueCounts, hint: Hint) -> Guess:
     least_serials = span if sample.is_whole_log else 0.8 * sample.share * span
     if values.is_unique and len(numbers) >= least_serials:
         return _as_codes(sample, values, hint, "serial numbers")
-    if _is_dense_range(numbers, counts):
+    if integers.is_dense_range(numbers, counts):
         return _as_codes(sample, values, hint, "integers in a block far from zero")
-    if _is_jagged(numbers, counts):
+    if integers.is_jagged(numbers, counts):
+        if integers.is_rounded_measurement(numbers, counts):
+            return Guess(Role.numeric, "integers spread like rounded measurements")
         return _as_codes(sample, values, hint, "integers that recur like codes")
     return Guess(Role.numeric, "integers spread like counts")
-
-
-def _is_dense_range(numbers: NDArray[np.float64], counts: NDArray[np.float64]) -> bool:
-    """Whether the values fill a range that starts abruptly, far from zero.
-
-    A measurement thins out towards its least value. Sequentially assigned codes do not.
-    """
-    span = numbers[-1] - numbers[0] + 1
-    is_dense = 1 < span <= 4 * len(numbers) and counts.sum() >= 2 * len(numbers)
-    rows_near_start = counts[numbers <= numbers[0] + span / 20].sum()
-    starts_abruptly = span <= 50 or rows_near_start >= counts.sum() / 40
-    return bool(numbers[0] >= 500 and is_dense and starts_abruptly)
-
-
-def _is_jagged(numbers: NDArray[np.float64], counts: NDArray[np.float64]) -> bool:
-    """Whether many values are far more common than the integer before them.
-
-    A count of 41 is about as common as one of 40, but ad 41 has nothing to do with ad 40.
-    """
-    if len(numbers) < 3:
-        return False
-    gaps = np.diff(numbers)
-    before = np.concatenate([[0], np.where(gaps == gaps.min(), counts[:-1], 0)])
-    # How far each frequency exceeds the one before, beyond two standard deviations of noise.
-    rises = np.sort(np.maximum(counts - before - 2 * np.sqrt(counts + before), 0))
-    # Leave out the two largest rises: a real count may peak at 0 and at a placeholder like 999.
-    others = counts.sum() - rises[-2:].sum()
-    return bool(rises[:-2].sum() > max(others / 10, counts.sum() / 50))
