@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import numpy as np
@@ -112,3 +113,27 @@ def test_one_column_is_explained_and_its_leak_is_named(column, tmp_path, caplog)
     assert (found.crosses, list(found.importance)) == ([], ["x"])
     found.save_report(tmp_path / "report.html")
     assert "leaks the label" in (tmp_path / "report.html").read_text()
+
+
+def test_a_pair_in_which_one_column_determines_the_other_is_left_out():
+    def movies(rows, seed):
+        rng = np.random.default_rng(seed)
+        movie, user = rng.integers(0, 60, rows), rng.integers(0, 4, rows)
+        year = 1950.5 + movie % 20
+        year[: rows // 500] = 1900.5  # A few rows are wrong.
+        X = pa.table(
+            {
+                "year": year,
+                "movie": np.char.add("m", movie.astype(str)),
+                "genres": [[f"g{m % 3}", f"h{m % 7}"] for m in movie],
+                "user": np.char.add("u", user.astype(str)),
+                "rare": np.where(rng.random(rows) < 0.004, "yes", "no"),  # Nothing determines it.
+            }
+        )
+        return X, rng.random(rows) < 0.2 + 0.5 * (movie % 2 == user % 2)
+
+    found = DCNClassifier(**SMALL, epochs=2).fit(*movies(4000, 0)).explain(*movies(3000, 1))
+    pairs = {cross["features"] for cross in found.crosses}
+    every_pair = set(itertools.combinations(["year", "movie", "genres", "user", "rare"], 2))
+    assert every_pair - pairs == {("year", "movie"), ("movie", "genres")}
+    assert any('"movie" determines "year"' in note for note in found.notes)

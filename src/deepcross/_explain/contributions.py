@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from deepcross._explain.sample import Sample
 
-BACKGROUND_ROWS = 128
+MIN_BACKGROUND_ROWS, MAX_BACKGROUND_ROWS = 4, 128
+BUDGET = 8192  # Background rows times columns.
 PERMUTATIONS = 8
 
 
@@ -18,11 +19,12 @@ def contributions(sample: Sample, row: pa.RecordBatch) -> tuple[float, dict[str,
     minus the baseline. Each background row is changed into `row` one column at a time, in a random
     order, and a column's value is the mean change in the logit at its turn.
     """
-    background = sample.rows[:BACKGROUND_ROWS].select(row.schema.names)
+    count = len(sample.columns)
+    background_rows = min(max(BUDGET // count, MIN_BACKGROUND_ROWS), MAX_BACKGROUND_ROWS)
+    background = sample.rows[:background_rows].select(row.schema.names)
     combined = dataclasses.replace(sample, rows=pa.concat_batches([row, background]))
     background_indices = 1 + np.arange(len(background))
     row_indices = np.zeros_like(background_indices)
-    count = len(sample.columns)
     rng = np.random.default_rng(0)
     shapley = np.zeros(count)
     for _ in range(PERMUTATIONS // 2):

@@ -23,9 +23,10 @@ from deepcross._features.buckets import Buckets
 from deepcross._metrics.intervals import rate_interval
 
 MAX_COLUMNS = 50  # Only the most important columns are paired.
+IMPORTANCE_BUDGET = 100_000  # Rows times columns. Each row's cost grows with the columns already.
 # Every pair is first screened on a few rows, with a budget of rows times pairs.
 SCREENING_BUDGET = 250_000
-MAX_SCREENING_ROWS = 2048
+MIN_SCREENING_ROWS, MAX_SCREENING_ROWS = 64, 2048
 # The strongest pairs are then measured again, on more rows.
 SHORTLISTED_PAIRS = 15
 SHORTLIST_ROWS = 8192
@@ -127,9 +128,8 @@ class PermutationEffects:
 
     def interactions(self, pairs: Sequence[Pair]) -> Iterator[np.ndarray]:
         """Yield each pair's d₁ and d₂, with shape `(2, rows)`."""
-        self.column_effects(
-            [column for pair in pairs for column in pair]
-        )  # Fill the cache at once.
+        columns = [column for pair in pairs for column in pair]
+        self.column_effects(columns)  # Fills the cache at once.
         for pair, joint in zip(pairs, self._joint_effects(pairs), strict=True):
             yield self.column_effects(pair).sum(axis=0) - joint
 
@@ -148,7 +148,7 @@ def importance(sample: Sample, logits: np.ndarray) -> dict[str, float]:
     It is the standard deviation, in logits, that the column causes, alone and in crosses.
     """
     count = len(sample.columns)
-    rows = _screening_rows(logits, swaps_per_row=count)
+    rows = _screening_rows(logits, swaps=count, budget=IMPORTANCE_BUDGET)
     effects = PermutationEffects(sample, logits, rows).column_effects(range(count))
     # The difference of two independent draws has twice the variance of one.
     spreads = np.sqrt(np.square(effects).mean(axis=(1, 2)) / 2)
@@ -156,14 +156,20 @@ def importance(sample: Sample, logits: np.ndarray) -> dict[str, float]:
 
 
 def find_crosses(
-    sample: Sample, logits: np.ndarray, columns: Sequence[str], evidence_rows: EvidenceRows | None
+    sample: Sample,
+    logits: np.ndarray,
+    columns: Sequence[str],
+    evidence_rows: EvidenceRows | None,
+    *,
+    without: Sequence[tuple[str, str]],
 ) -> list[Cross]:
-    """Measure every pair of `columns`, and return them strongest first.
+    """Measure every pair of `columns` but those in `without`, and return them strongest first.
 
     Only the strongest pairs are tested on `evidence_rows`, get value pairs, and can count as found.
     """
     buckets = {sample.columns.index(column): sample.buckets(column) for column in columns}
-    pairs = list(itertools.combinations(sorted(buckets), 2))
+    left_out = {tuple(sorted(map(sample.columns.index, pair))) for pair in without}
+    pairs = [pair for pair in itertools.combinations(sorted(buckets), 2) if pair not in left_out]
 
     def measure(chosen: list[Pair], rows: np.ndarray) -> dict[Pair, np.ndarray]:
         """Map each chosen pair to its d₁ and d₂ on `rows`, without main effects."""
@@ -177,7 +183,7 @@ def find_crosses(
         strength = math.sqrt(max(float(np.mean(d[0] * d[1])), 0))
         return Cross(features=(sample.columns[pair[0]], sample.columns[pair[1]]), strength=strength)
 
-    screened = measure(pairs, _screening_rows(logits, swaps_per_row=len(pairs)))
+    screened = measure(pairs, _screening_rows(logits, swaps=len(pairs), budget=SCREENING_BUDGET))
     crosses = {pair: untested_cross(pair, d) for pair, d in screened.items()}
     shortlist = sorted(pairs, key=lambda pair: -crosses[pair].strength)[:SHORTLISTED_PAIRS]
     remeasured = measure(shortlist, np.arange(len(logits))[:SHORTLIST_ROWS])
@@ -197,9 +203,9 @@ def find_crosses(
     return sorted(crosses.values(), key=lambda cross: -cross.strength)
 
 
-def _screening_rows(logits: np.ndarray, swaps_per_row: int) -> np.ndarray:
-    """Return the indices of as many rows as the screening budget allows."""
-    affordable = SCREENING_BUDGET // max(swaps_per_row, 1)
+def _screening_rows(logits: np.ndarray, *, swaps: int, budget: int) -> np.ndarray:
+    """Return the indices of as many rows as the budget allows, if each gets so many swaps."""
+    affordable = max(MIN_SCREENING_ROWS, budget // max(swaps, 1))
     return np.arange(min(MAX_SCREENING_ROWS, len(logits), affordable))
 
 

@@ -14,11 +14,14 @@ from deepcross._errors import DeepcrossError
 from deepcross._explain import crosses, report
 from deepcross._explain.blocks import block_norms
 from deepcross._explain.contributions import contributions
+from deepcross._explain.dependence import determined_pairs
 from deepcross._explain.sample import Sample
 from deepcross._files import atomic_write
 from deepcross._model.learnt import LearntRows
 from deepcross._model.model import Model
 from deepcross._progress import progress
+
+NAMED_PAIRS = 5  # Of those that are left out.
 
 
 class Explanation:
@@ -51,11 +54,14 @@ class Explanation:
             reporting = dataclasses.replace(sample, on_scored=advance)
             self.importance = crosses.importance(reporting, self._logits)
             paired = list(self.importance)[: crosses.MAX_COLUMNS]
-            found = crosses.find_crosses(reporting, self._logits, paired, evidence_rows)
+            determined = determined_pairs(sample, paired)
+            found = crosses.find_crosses(
+                reporting, self._logits, paired, evidence_rows, without=determined
+            )
         self.crosses: list[dict[str, Any]] = [dataclasses.asdict(cross) for cross in found]
         self.block_norms = _by_name(block_norms(model), model.encoder.columns)
         self._caveats = _caveats(sample, evidence_rows, has_training_rows=has_training_rows)
-        self.notes = [*self._caveats, *_notes(sample)]
+        self.notes = [*self._caveats, *_notes(sample, determined)]
 
     def contributions(self, X: Any) -> list[dict[str, Any]]:
         """For each row, a ``logit``, a ``baseline``, and ``columns`` that sum to the difference."""
@@ -120,8 +126,12 @@ def _caveats(
     return caveats
 
 
-def _notes(sample: Sample) -> list[str]:
+def _notes(sample: Sample, determined: list[tuple[str, str]]) -> list[str]:
     notes: list[str] = []
+    if determined:
+        pairs = [f'"{first}" determines "{second}"' for first, second in determined[:NAMED_PAIRS]]
+        more = f", and {len(determined) - len(pairs)} more" if len(determined) > len(pairs) else ""
+        notes.append(f"These pairs cannot cross, so they are left out: {', '.join(pairs)}{more}.")
     if sample.labels is not None:
         notes += leak_warnings(column_strengths(sample.model.encoder, sample.rows)).values()
     if sample.model.settings.negative_rate < 1 or sample.model.settings.weight:

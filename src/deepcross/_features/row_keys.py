@@ -44,7 +44,7 @@ def _cell_keys(column: pa.Array) -> np.ndarray:
         factors = scrambled(np.arange(column.type.list_size))
         return np.asarray(np.einsum("ij,j->i", bits.reshape(len(column), -1), factors))
     if pa.types.is_list(column.type):
-        sums = np.append(0, np.cumsum(scrambled(column.flatten().to_numpy())))
+        sums = np.append(0, np.cumsum(scrambled(column.flatten().to_numpy().astype(np.int64))))
         offsets = column.offsets.to_numpy()
         return np.asarray(np.diff(sums[offsets - offsets[0]]))
     values = column.to_numpy()

@@ -1,0 +1,51 @@
+"""Find pairs in which one column determines the other, such as a movie and its year.
+
+No row shows the year of one movie beside the id of another, so the log cannot tell their cross
+from their separate effects.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from deepcross._explain.sample import Sample
+from deepcross._features.row_keys import row_keys
+
+# Among rows that agree in the first column, the second may differ this share as often as by chance.
+MAX_EXCEPTIONS = 0.02
+MIN_DIFFERENCES_BY_CHANCE = 30  # With fewer, that none occurs says little.
+
+
+def determined_pairs(sample: Sample, columns: Sequence[str]) -> list[tuple[str, str]]:
+    """Pairs of those columns whose first determines the second. Each pair comes once."""
+    features = {feature.column: feature for feature in sample.model.encoder.features}
+    rows = sample.rows
+    keys = {
+        column: row_keys((rows[name] for name in features[column].encoded_columns), len(rows))
+        for column in columns
+    }
+    pairs: list[tuple[str, str]] = []
+    for first in columns:
+        feature = features[first]
+        # Unknown values share one id, and so do missing ones, whatever they stand for.
+        has_no_value = feature.is_unknown(rows, are_training_rows=False) | feature.is_missing(rows)
+        one, other = _equal_rows(keys[first], np.flatnonzero(~has_no_value))
+        random_other = np.sort(other)  # The sample is shuffled, so this pairs rows at random.
+        for second in columns:
+            if second != first and (second, first) not in pairs:
+                differences = np.count_nonzero(keys[second][one] != keys[second][other])
+                by_chance = np.count_nonzero(keys[second][one] != keys[second][random_other])
+                if by_chance >= max(MIN_DIFFERENCES_BY_CHANCE, differences / MAX_EXCEPTIONS):
+                    pairs.append((first, second))
+    return pairs
+
+
+def _equal_rows(keys: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pair each of the rows with the next one that has its key.
+
+    >>> _equal_rows(np.array([7, 3, 7, 7]), np.arange(4))
+    (array([0, 2]), array([2, 3]))
+    """
+    order = rows[np.argsort(keys[rows], kind="stable")]
+    is_equal = keys[order[:-1]] == keys[order[1:]]
+    return order[:-1][is_equal], order[1:][is_equal]
