@@ -23,7 +23,7 @@ from deepcross._features.encoder import Encoder
 from deepcross._features.fields import Field
 from deepcross._features.kinds.categorical import CategoricalFeature
 from deepcross._model.member import Member
-from deepcross._settings import Settings
+from deepcross._settings import Recipe, Settings
 from deepcross._targets.counts import ClassCounts
 from deepcross._targets.loss import LogLoss
 from deepcross._targets.target import Target
@@ -66,10 +66,14 @@ def prepare(
         column_strengths={},
     )
     settings = Settings().updated({"device": "cpu"} | network)
-    plan = TrainingPlan.create(settings, dataset, threads=threads, group=group)
+    plan = TrainingPlan.create(
+        settings, dataset, Recipe.small, members=1, threads=threads, group=group
+    )
     layout = encoder.layout
     bias = dataset.loss.initial_bias
-    member = new_member(layout, settings, output_bias=bias, generator=torch.Generator())
+    member = new_member(
+        layout, settings, Recipe.small, output_bias=bias, generator=torch.Generator()
+    )
     rows = dict(zip(layout.singles, map(pa.array, ids), strict=True))
     inputs = layout.assemble(rows, dense=np.empty((len(labels), 0), np.float32))
     return member, plan, Block(inputs, labels.astype("f4"), np.ones(len(labels), "f4"))

@@ -230,9 +230,9 @@ def test_errors_and_warnings_advise_keywords(fitted, X, caplog):
 def test_scoring_obeys_threads_as_far_as_there_are_cores(fitted, X, monkeypatch, threads, wanted):
     counts, mean_outputs = set(), model_module.mean_outputs
 
-    def counting(members, inputs, pool):
+    def counting(members, encoder, rows, pool):
         counts.add(pool.count)
-        return mean_outputs(members, inputs, pool)
+        return mean_outputs(members, encoder, rows, pool)
 
     monkeypatch.setattr(model_module, "mean_outputs", counting)
     monkeypatch.setattr(model_module, "cores", lambda: 4)

@@ -174,6 +174,7 @@ CHANGES = {
     "min_count": 9,
     "max_values": 5,
     "statistics": 0,
+    "recipe": "both",
     "cross": "v2",
     "structure": "stacked",
     "cross_layers": 1,
@@ -192,10 +193,17 @@ CHANGES = {
     "embedding_l2": 0.0,
     "averaging": False,
     "valid_fraction": 0.3,
+    "large_hidden": [4],
+    "large_dropout": 0.05,
+    "large_learning_rate": 0.01,
+    "large_weight_decay": 1.0,
     "precision": "bfloat16",
     "seed": 2,
 }
+LARGE = {"recipe": "large", "hidden": Settings.hidden, "large_hidden": [8]}
 NEEDS = {
+    **{name: LARGE for name in CHANGES if name.startswith("large_")},
+    "recipe": {"large_hidden": [8], "recipe": "auto", "hidden": Settings.hidden},
     "half_life": {"time": "view_count"},
     "experts": {"cross": "mix"},
     "list_separator": {"multi": ["age_group"]},

@@ -8,7 +8,8 @@ from deepcross import DeepcrossError, _tune
 from deepcross._data.synthetic import ad_log
 from deepcross._model.model import ValidationResult
 from deepcross._pipeline import training
-from deepcross._settings import Settings
+from deepcross._settings import Recipe, Settings
+from deepcross._training.recipes import check_recipe
 
 START = Settings(statistics=0, threads=1)
 CHECKS = 10
@@ -32,6 +33,7 @@ def search(job, monkeypatch, caplog):
                 history.append(ValidationResult(epoch, loss(settings) + 1 / epoch, None))
                 on_validation(history[-1])
             model = SimpleNamespace(settings=settings, history=history, validation=history[-1])
+            model.members = [SimpleNamespace(recipe=Recipe.small)]
             seen.finished.append(model)
             return model
 
@@ -67,14 +69,16 @@ def test_a_trial_is_dropped_at_the_deadline(search, caplog):
 def test_the_search_covers_its_space_on_one_encoding_and_keeps_the_best(search):
     seen = search(300, lambda settings: -settings.dropout)
     assert changed(seen.tried, START) == {
+        "recipe",
         "cross",
         "cross_layers",
         "rank",
-        "hidden",
-        "dropout",
         "embedding_l2",
-        "weight_decay",
+        *Recipe.small.setting_names,
+        *Recipe.large.setting_names,
     }
+    for settings in seen.tried:
+        check_recipe(settings)  # Or `train` would refuse the file that the search writes.
     assert all(dataset is seen.datasets[0] for dataset in seen.datasets)
     assert seen.best.settings.dropout == max(model.settings.dropout for model in seen.finished)
     assert seen.best.settings.dropout > START.dropout
@@ -82,9 +86,20 @@ def test_the_search_covers_its_space_on_one_encoding_and_keeps_the_best(search):
 
 
 def test_settings_that_a_structure_ignores_are_not_searched(search):
-    start = START.updated({"structure": "deep-only"})
+    start = START.updated({"structure": "deep-only", "recipe": "small"})
     seen = search(100, lambda settings: 0.5, start)
-    assert changed(seen.tried, start) == {"hidden", "dropout", "embedding_l2", "weight_decay"}
+    assert changed(seen.tried, start) == {"embedding_l2", *Recipe.small.setting_names}
+
+
+def test_no_trial_drops_a_recipe_that_the_start_has_set(search):
+    seen = search(200, lambda settings: 0.5, START.updated({"hidden": [8]}))
+    assert {settings.recipe for settings in seen.tried} == {"auto", "small", "both"}
+
+
+def test_the_start_wins_if_every_trial_is_worse_however_little(search):
+    seen = search(100, lambda settings: 1e-9 * (settings != START))
+    assert len(seen.tried) > 5
+    assert seen.best.settings == START
 
 
 def test_poor_trials_are_pruned_but_not_at_their_start(search):

@@ -20,7 +20,13 @@ Structure = Literal["parallel", "stacked", "cross-only", "deep-only"]
 Names = tuple[str, ...]
 
 SMALL_LOG, LARGE_LOG = 150_000, 1_500_000  # Training rows at which the "auto" rules change.
-_PLAIN = {"embedding_size": "paper", "numbers": "log", "statistics": 0, "members": 1}
+_PLAIN = {
+    "embedding_size": "paper",
+    "numbers": "log",
+    "statistics": 0,
+    "recipe": "small",
+    "members": 1,
+}
 
 
 class Role(StrEnum):
@@ -36,6 +42,28 @@ class Role(StrEnum):
     impressions = auto()
     group = auto()
     ignored = auto()
+
+
+class Recipe(StrEnum):
+    """A kind of member: its network, what that reads, and how it is trained."""
+
+    small = auto()  # Strongly regularised, with target statistics and piecewise-linear numbers.
+    large = auto()  # Lightly regularised, with no statistics and one input for each number.
+
+    @property
+    def setting_names(self) -> list[str]:
+        """Its own settings, in the order of `RecipeSettings`."""
+        prefix = "large_" if self is Recipe.large else ""
+        return [prefix + name for name in RecipeSettings._fields]
+
+
+class RecipeSettings(NamedTuple):
+    """The settings of which each recipe has its own."""
+
+    hidden: tuple[int, ...]
+    dropout: float
+    learning_rate: float
+    weight_decay: float
 
 
 class NamedRole(NamedTuple):
@@ -107,15 +135,24 @@ class UncheckedSettings:
         "auto", "Most column combinations to keep click rates for; 0 keeps none.", low=0, high=257
     )
 
+    recipe: Literal["auto", "small", "large", "both"] = _setting(
+        "auto", "The networks to train: small ones, large ones, or both, weighted by validation."
+    )
     cross: Cross = _setting("low-rank", "The kind of cross layer.")
     structure: Structure = _setting("parallel", "How the cross and deep networks are joined.")
     cross_layers: int = _setting(2, "Number of cross layers.", high=65)
     rank: int = _setting(32, "Rank of a low-rank layer, or of each expert.", high=4097)
     experts: int = _setting(4, "Experts in a mix layer.", high=65)
-    hidden: tuple[int, ...] = _setting((64, 32), "Widths of the deep layers.", high=16385)
-    dropout: float = _setting(0.2, "Share of deep units dropped in training.", low=0, high=1)
+    hidden: tuple[int, ...] = _setting(
+        (64, 32), "Widths of a small network's deep layers.", high=16385
+    )
+    dropout: float = _setting(
+        0.2, "Share of a small network's deep units dropped in training.", low=0, high=1
+    )
     batch_norm: bool = _setting(True, "Normalise each deep layer.")
-    members: int | Auto = _setting("auto", "Networks whose logits are averaged.", high=65)
+    members: int | Auto = _setting(
+        "auto", "Networks of a recipe, whose logits are averaged.", high=65
+    )
 
     epochs: int | Auto = _setting(
         "auto", "Most passes over the log; training stops early by itself."
@@ -123,10 +160,10 @@ class UncheckedSettings:
     patience: int | Auto = _setting("auto", "Validation checks without gain before training stops.")
     batch_size: int | Auto = _setting("auto", "Rows in a training step.", low=2)
     learning_rate: float = _setting(
-        2e-3, "AdamW step size for the networks.", low=1e-12, high=math.inf
+        2e-3, "AdamW step size for a small network.", low=1e-12, high=math.inf
     )
     weight_decay: float = _setting(
-        0.1, "AdamW decay of the networks' matrices.", low=0, high=math.inf
+        0.1, "AdamW decay of a small network's matrices.", low=0, high=math.inf
     )
     embedding_learning_rate: float | Auto = _setting(
         "auto", "Adagrad step size for the embeddings.", low=1e-12, high=math.inf
@@ -137,6 +174,19 @@ class UncheckedSettings:
     averaging: bool = _setting(True, "Keep an average of recent weights, not the latest.")
     valid_fraction: float = _setting(
         0.1, "Share of rows held out when no validation data is given.", low=1e-6, high=1
+    )
+
+    large_hidden: tuple[int, ...] = _setting(
+        (160,) * 5, "Widths of a large network's deep layers.", high=16385
+    )
+    large_dropout: float = _setting(
+        0.0, "Share of a large network's deep units dropped in training.", low=0, high=1
+    )
+    large_learning_rate: float = _setting(
+        4e-3, "AdamW step size for a large network.", low=1e-12, high=math.inf
+    )
+    large_weight_decay: float = _setting(
+        0.1, "AdamW decay of a large network's matrices.", low=0, high=math.inf
     )
 
     device: Literal["auto", "cpu", "cuda"] = _setting("auto", "Where to train.")
@@ -176,6 +226,18 @@ class Settings(UncheckedSettings):
         """These settings, where `plain` has replaced each "auto" by the papers' choice."""
         unset = {name: value for name, value in _PLAIN.items() if getattr(self, name) == "auto"}
         return self.updated(unset) if self.plain else self
+
+    def of_recipe(self, recipe: Recipe) -> RecipeSettings:
+        return RecipeSettings(*(getattr(self, name) for name in recipe.setting_names))
+
+    def changed_in(self, recipe: Recipe) -> list[str]:
+        """The names of a recipe's own settings that differ from their defaults.
+
+        >>> Settings(large_dropout=0.1).changed_in(Recipe.large)
+        ['large_dropout']
+        """
+        names = recipe.setting_names
+        return [name for name in names if getattr(self, name) != getattr(Settings, name)]
 
     def named_roles(self) -> list[NamedRole]:
         """Every column that a setting names, with the role that it gets."""

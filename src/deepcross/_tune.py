@@ -12,15 +12,17 @@ import optuna
 from optuna.trial import TrialState
 
 from deepcross._errors import DeepcrossError
+from deepcross._model.member import by_recipe
 from deepcross._model.model import Model, ValidationResult
 from deepcross._pipeline import training
 from deepcross._pipeline.job import Job
-from deepcross._settings import Cross, Settings
+from deepcross._settings import Cross, Recipe, Settings
 
 # The other kinds of cross layer train several times slower, so these get the first trials.
 FAST_CROSSES = ("v2", "low-rank")
 RANDOM_TRIALS = 7  # Trials before the sampler starts to follow the results.
 PENALTY_RANGE = 30.0  # A penalty is searched from this many times smaller to this many larger.
+LEARNING_RATE_RANGE = 3.0
 
 logger = logging.getLogger("deepcross")
 
@@ -37,11 +39,12 @@ def search(job: Job, *, seconds: float, on_best: Callable[[Model], None]) -> Mod
     """
     deadline = monotonic() + seconds
     start = job.settings
-    study = _new_study(start)
     with training.build_dataset(job) as dataset:
+        best = training.fit(job, dataset)
+        kept = list(by_recipe(best.members))
+        study = _new_study(start, recipe=str(kept[0]) if len(kept) == 1 else "both")
         first = study.ask()
         _suggest(first, start)  # Tells the sampler where the search starts.
-        best = training.fit(job, dataset)
         for step, result in enumerate(best.history):
             first.report(result.log_loss, step)
         study.tell(first, best.validation.log_loss)
@@ -78,26 +81,38 @@ def search(job: Job, *, seconds: float, on_best: Callable[[Model], None]) -> Mod
     return best
 
 
-def _new_study(start: Settings) -> optuna.Study:
+def _new_study(start: Settings, *, recipe: str) -> optuna.Study:
+    """The first trials keep the `recipe` that the starting settings led to."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(
         sampler=optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=start.seed % 2**32),
         pruner=optuna.pruners.MedianPruner(n_startup_trials=1),
     )
+    recipe = recipe if recipe in _recipes(start) else "both"
     study.enqueue_trial(
         {
+            "recipe": recipe,
             "cross": start.cross,
             "cross_layers": start.cross_layers,
             "dropout": start.dropout,
-            "rank_doublings": 0,
-            "width_doublings": 0,
-            "l2_factor": 1.0,
-            "decay_factor": 1.0,
+            "large_dropout": start.large_dropout,
+            # The rest are relative to the start.
+            **dict.fromkeys(["rank", "hidden", "large_hidden"], 0),
+            **dict.fromkeys(["embedding_l2", "weight_decay", "large_weight_decay"], 1.0),
+            **dict.fromkeys(["learning_rate", "large_learning_rate"], 1.0),
         }
     )
     for cross in FAST_CROSSES * 2:
-        study.enqueue_trial({"cross": cross})
+        study.enqueue_trial({"recipe": recipe, "cross": cross})
     return study
+
+
+def _recipes(start: Settings) -> list[str]:
+    """The values of `recipe` to search. Each must use whatever the start sets for a recipe."""
+    if (fixed := start.in_effect().recipe) != "auto":
+        return [fixed]
+    changed = {recipe for recipe in Recipe if start.changed_in(recipe)}
+    return [*(str(recipe) for recipe in Recipe if changed <= {recipe}), "both"]
 
 
 def _suggest(trial: optuna.Trial, start: Settings) -> dict[str, Any]:
@@ -106,21 +121,25 @@ def _suggest(trial: optuna.Trial, start: Settings) -> dict[str, Any]:
     def resized(name: str, size: int) -> int:
         return max(1, int(size * 2.0 ** trial.suggest_int(name, -2, 1)))
 
-    def scaled(name: str, penalty: float) -> float:
-        factor = trial.suggest_float(name, 1 / PENALTY_RANGE, PENALTY_RANGE, log=True)
-        return float(f"{penalty * factor:.2g}")
+    def scaled(name: str, most: float) -> float:
+        factor = trial.suggest_float(name, 1 / most, most, log=True)
+        return float(f"{getattr(start, name) * factor:.2g}")
 
-    changes: dict[str, Any] = {}
+    changes: dict[str, Any] = {"recipe": trial.suggest_categorical("recipe", _recipes(start))}
     if start.structure != "deep-only":
         changes["cross"] = trial.suggest_categorical("cross", get_args(Cross))
         changes["cross_layers"] = trial.suggest_int("cross_layers", 1, start.cross_layers + 2)
         if changes["cross"] in ("low-rank", "mix"):
-            changes["rank"] = resized("rank_doublings", start.rank)
-    if start.structure != "cross-only":
-        changes["hidden"] = [resized("width_doublings", width) for width in start.hidden]
-        changes["dropout"] = round(trial.suggest_float("dropout", 0, max(0.5, start.dropout)), 2)
-    changes["embedding_l2"] = scaled("l2_factor", start.embedding_l2)
-    changes["weight_decay"] = scaled("decay_factor", start.weight_decay)
+            changes["rank"] = resized("rank", start.rank)
+    changes["embedding_l2"] = scaled("embedding_l2", PENALTY_RANGE)
+    for recipe in Recipe if changes["recipe"] == "both" else [Recipe(changes["recipe"])]:
+        own = start.of_recipe(recipe)
+        hidden, dropout, learning_rate, weight_decay = recipe.setting_names
+        if start.structure != "cross-only":
+            changes[hidden] = [resized(hidden, width) for width in own.hidden]
+            changes[dropout] = round(trial.suggest_float(dropout, 0, max(0.5, own.dropout)), 2)
+        changes[learning_rate] = scaled(learning_rate, LEARNING_RATE_RANGE)
+        changes[weight_decay] = scaled(weight_decay, PENALTY_RANGE)
     return changes
 
 

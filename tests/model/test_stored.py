@@ -17,7 +17,7 @@ import deepcross
 from deepcross._export.file import export
 from deepcross._model import folder, manifest, serialization
 from deepcross._runtime import Scorer
-from deepcross._settings import ROLE_SETTINGS, Settings
+from deepcross._settings import ROLE_SETTINGS, Recipe, Settings
 
 STORED = Path(__file__).with_name("stored")
 VERSIONS = [STORED / f"version-{n}" / "cases" for n in range(1, manifest.VERSION + 1)]
@@ -68,7 +68,8 @@ def test_the_manifest_gains_or_loses_a_key_only_with_a_new_version():
 def test_no_stored_model_depends_on_todays_defaults(cases):
     upgraded = manifest.parse(json.loads((cases / "v1" / "manifest.json").read_text()))
     settings = {field.name for field in dataclasses.fields(Settings)}
-    assert settings - set(upgraded.settings) <= set(ROLE_SETTINGS)
+    unused = Recipe.large.setting_names if upgraded.settings["recipe"] == "small" else []
+    assert settings - set(upgraded.settings) <= {*ROLE_SETTINGS, *unused}
 
 
 @pytest.mark.parametrize("path", MODELS, ids=name_of)

@@ -11,6 +11,7 @@ from threadpoolctl import ThreadpoolController
 from deepcross._data.synthetic import ad_log
 from deepcross._engine import matmul
 from deepcross._pipeline import training
+from deepcross._settings import Recipe
 from deepcross._threads import Threads
 from deepcross._training.autograd_trainer import AutogradTrainer
 from deepcross._training.distributed import ProcessGroup
@@ -25,14 +26,18 @@ EXACT = {"dropout": 0, "precision": "float32", "device": "cpu", "batch_size": 64
 
 def start(job, **changes):
     job = job(ad_log(400), **EXACT | changes)
+    recipe = Recipe(changes.get("recipe", "small"))
     with training.build_dataset(job) as dataset:
-        [(block, _)] = dataset.epoch(np.random.default_rng(0), Threads(1))
+        [(block, _)] = dataset.for_recipe(recipe).epoch(np.random.default_rng(0), Threads(1))
     # Before batch norm, a constant input's gradient is only rounding, which AdamW would magnify.
     block.inputs.dense[:] += np.random.default_rng(0).normal(0, 0.1, block.inputs.dense.shape)
-    plan = TrainingPlan.create(job.settings, dataset, threads=1, group=ProcessGroup())
+    plan = TrainingPlan.create(
+        job.settings, dataset, recipe, members=1, threads=1, group=ProcessGroup()
+    )
     member = new_member(
-        dataset.encoder.layout,
+        dataset.encoder.for_recipe(recipe).layout,
         job.settings,
+        recipe,
         output_bias=dataset.loss.initial_bias,
         generator=torch.Generator().manual_seed(0),
     )
@@ -46,6 +51,7 @@ def start(job, **changes):
         ({}, 1),
         ({"embedding_size": "paper", "cross": "v2"}, 1),
         ({"batch_norm": False}, 2),
+        ({"recipe": "large", "hidden": (64, 32), "dropout": 0.2, "large_hidden": (8, 8)}, 1),
         pytest.param({}, 2, id="batch-norm-by-chunk"),
         ({"weight": "view_count", "negative_rate": 0.3}, 1),
     ],

@@ -17,6 +17,7 @@ from deepcross._dialect import Dialect
     *ROLES,
     "negative_rate",
     "allow_seen",
+    "recipe",
     "cross",
     "structure",
     "plain",

@@ -17,6 +17,7 @@ from deepcross._features.encoder import Encoder
 from deepcross._features.keys import scrambled
 from deepcross._features.layout import Inputs
 from deepcross._features.rows import GROUP, STATISTICS, TIME, labels_of, weights_of
+from deepcross._settings import Recipe
 from deepcross._targets.loss import LogLoss
 from deepcross._targets.target import Target
 from deepcross._threads import Threads, even_slices
@@ -51,6 +52,10 @@ class Dataset:
     @property
     def rows(self) -> int:
         return sum(shard.rows for shard in self.shards)
+
+    def for_recipe(self, recipe: Recipe) -> Self:
+        """The dataset whose blocks hold the inputs of that recipe's members."""
+        return replace(self, encoder=self.encoder.for_recipe(recipe))
 
     def valid_as_training(self, min_count: int) -> Self:
         """The validation rows as training rows, with embeddings for the values that they add."""

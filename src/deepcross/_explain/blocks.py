@@ -1,7 +1,9 @@
 """The DCN-V2 paper's picture: norms of the blocks of the first cross layer's matrix."""
 
 import numpy as np
+from scipy import sparse
 
+from deepcross._features.layout import Layout
 from deepcross._model.model import Model
 from deepcross.nn import GatedCross, LowRankCross, MatrixCross
 
@@ -11,14 +13,6 @@ def block_norms(model: Model) -> np.ndarray | None:
 
     None if the first layer has no such matrix. The target statistics are left out.
     """
-    layout, columns = model.encoder.layout, model.encoder.columns
-    is_of_column = np.zeros((len(columns), layout.width), bool)
-    for slot in layout.slots:
-        if slot.column is not None:
-            is_of_column[columns.index(slot.column), layout.inputs(slot)] = True
-    used = is_of_column.any(axis=0)
-    is_of_column = is_of_column[:, used]
-
     squared_norms = []
     for member in model.members:
         layer = next(iter(member.network.cross), None)
@@ -28,6 +22,16 @@ def block_norms(model: Model) -> np.ndarray | None:
             weight = layer.linear.weight
         else:
             return None
-        squares = np.square(weight.detach().numpy()[np.ix_(used, used)])
-        squared_norms.append(is_of_column @ squares @ is_of_column.T)
+        of_column = _inputs_of_columns(member.layout, model.encoder.columns)
+        squares = np.square(weight.detach().numpy())
+        squared_norms.append(of_column @ (of_column @ squares.T).T)
     return np.asarray(np.sqrt(np.mean(squared_norms, axis=0)))
+
+
+def _inputs_of_columns(layout: Layout, columns: list[str]) -> sparse.csr_array:
+    """For each column and each input of the first layer, 1 if it is that column's."""
+    of_column = sparse.lil_array((len(columns), layout.width))
+    for slot in layout.slots:
+        if slot.column is not None:
+            of_column[columns.index(slot.column), layout.inputs(slot)] = 1
+    return of_column.tocsr()

@@ -5,10 +5,11 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from deepcross._export.features import EXPORTERS
+from deepcross._export.features import EXPORTERS, Encoded
 from deepcross._export.graph import Graph, Value
 from deepcross._features import target_stats
 from deepcross._features.encoder import Encoder
+from deepcross._features.feature import Feature
 from deepcross._features.keys import MIXER
 from deepcross._features.layout import AnySlot, DenseSlot, EmbeddingSlot, Layout
 from deepcross._features.vocabulary import MISSING_ID
@@ -23,14 +24,31 @@ class _Part(NamedTuple, Generic[Owner]):
     owners: Sequence[Owner]
 
 
+class RawInputs:
+    """Declares the graph's inputs, whose `names` are given by column, and encodes them."""
+
+    def __init__(self, graph: Graph, features: Sequence[Feature], names: Mapping[str, str]) -> None:
+        self.graph = graph
+        self._inputs = {
+            f.column: EXPORTERS[f.role].input(graph, f, names[f.column]) for f in features
+        }
+        self._encoded: dict[tuple[Feature, ...], Encoded] = {}
+
+    def encode(self, features: tuple[Feature, ...]) -> Encoded:
+        """Encode features of one kind. Those that both recipes read alike are encoded once."""
+        if features not in self._encoded:
+            inputs = [self._inputs[feature.column] for feature in features]
+            self._encoded[features] = EXPORTERS[features[0].role].encode(
+                self.graph, features, inputs
+            )
+        return self._encoded[features]
+
+
 class EncoderGraph:
-    """Adds what all members share to the graph: the ids, their embedding rows and the dense inputs.
+    """Adds what one recipe's members share: the ids, their embedding rows and the dense inputs."""
 
-    `input_names` gives the name of the graph's input for each column.
-    """
-
-    def __init__(self, graph: Graph, encoder: Encoder, input_names: Mapping[str, str]) -> None:
-        self._graph = graph
+    def __init__(self, inputs: RawInputs, encoder: Encoder) -> None:
+        self._graph = inputs.graph
         self._encoder = encoder
         self._layout = encoder.layout
         # Slots of one embedding size, with their rows in a table that holds only those slots.
@@ -38,18 +56,14 @@ class EncoderGraph:
         # Each pooled slot, with its items' rows and their shares of the mean.
         self._pooled: list[tuple[EmbeddingSlot, Value, Value]] = []
 
-        inputs = {
-            f.column: EXPORTERS[f.role].input(graph, f, input_names[f.column])
-            for f in encoder.features
-        }
         states: list[_Part[str]] = []
         single_ids: list[_Part[EmbeddingSlot]] = []
         dense: list[_Part[DenseSlot]] = []
-        for role, exporter in EXPORTERS.items():
-            features = [feature for feature in encoder.features if feature.role is role]
+        for role in EXPORTERS:
+            features = tuple(feature for feature in encoder.features if feature.role is role)
             if not features:
                 continue
-            encoded = exporter.encode(graph, features, [inputs[f.column] for f in features])
+            encoded = inputs.encode(features)
             slots = [field.slot for feature in features for field in feature.fields]
             states.append(_Part(encoded.states, [feature.column for feature in features]))
             if encoded.single_ids:

@@ -20,6 +20,7 @@ from deepcross._features.kinds.multi import MultiFeature
 from deepcross._features.kinds.numeric import NumericFeature
 from deepcross._features.kinds.time import TimeFeature
 from deepcross._features.kinds.vector import VectorFeature
+from deepcross._features.standardizer import KNEE
 from deepcross._features.vocabulary import MISSING_ID, UNKNOWN_ID
 from deepcross._runtime import KNOWN, MISSING, UNKNOWN
 from deepcross._settings import Role
@@ -97,9 +98,11 @@ class NumericExporter:
     def encode(
         self, graph: Graph, features: Sequence[NumericFeature], inputs: Sequence[Value]
     ) -> Encoded:
-        # One setting decides for all of a model's numbers whether they are logarithmic.
+        # All the numbers of an encoder are encoded in one way.
         numbers = graph.stack(inputs)
         states = numbers.op("IsNaN").where(MISSING, KNOWN)
+        if features[0].is_standardized:
+            return Encoded(states, dense=self._standardized(numbers, features))
         if features[0].logarithmic:
             logarithms = numbers.op("Sign") * (numbers.op("Abs") + 1.0).op("Log")
             return Encoded(states, dense=self._piecewise_linear(logarithms, features))
@@ -110,6 +113,20 @@ class NumericExporter:
         known = [x for field in feature.fields for x in field.vocabulary.values[:20].to_pylist()]
         between = rng.uniform(feature.edges[0], feature.edges[-1], 20)
         return np.append(np.nan, rng.choice([*known, *_ODD_NUMBERS, *between], rows - 1))
+
+    def _standardized(self, numbers: Value, features: Sequence[NumericFeature]) -> Value:
+        fitted = [feature.standardizer for feature in features]
+        centers, spreads, lows, highs = np.array(
+            [(s.center, s.spread, s.low, s.high) for s in fitted]
+        ).T
+        z = ((numbers - centers) / spreads).op("Max", lows).op("Min", highs).cast(np.float32)
+        knee, is_missing = np.float32(KNEE), numbers.op("IsNaN")
+        values = is_missing.where(np.float32(0), (z / knee).op("Asinh") * knee)
+        if not any(s.flags_missing for s in fitted):
+            return values
+        # Each flag follows its number.
+        order = [i + part * len(fitted) for i, s in enumerate(fitted) for part in range(s.size)]
+        return numbers.graph.join([values, is_missing.cast(np.float32)]).columns(order)
 
     def _piecewise_linear(self, numbers: Value, features: Sequence[NumericFeature]) -> Value | None:
         sizes = np.array([feature.dense_slot.size for feature in features])

@@ -15,10 +15,11 @@ from onnx import numpy_helper
 from deepcross._errors import DeepcrossError
 from deepcross._export import network
 from deepcross._export.check import check
-from deepcross._export.encoder import EncoderGraph
+from deepcross._export.encoder import EncoderGraph, RawInputs
 from deepcross._export.graph import Graph
 from deepcross._export.quantize import quantize
 from deepcross._files import atomic_write, sole_writer
+from deepcross._model.member import by_recipe
 from deepcross._model.model import Model
 from deepcross._runtime import METADATA_KEY, METADATA_VERSION, SEAL_BYTES, InputEntry, Metadata
 
@@ -88,9 +89,14 @@ def _build(model: Model, inputs: list[InputEntry], int8: bool) -> tuple[Graph, M
     """The graph, and the model that it holds. With `int8`, that model's tables are rounded."""
     output_name, calibration = model.target.output_name, model.target.calibration
     graph = Graph(reserved=[output_name, STATES, *(entry.name for entry in inputs)])
-    encoder = EncoderGraph(graph, model.encoder, {entry.column: entry.name for entry in inputs})
+    raw = RawInputs(graph, model.encoder.features, {entry.column: entry.name for entry in inputs})
+    encoders = {
+        recipe: EncoderGraph(raw, model.encoder.for_recipe(recipe))
+        for recipe in by_recipe(model.members)
+    }
     members, outputs = [], []
     for member in model.members:
+        encoder = encoders[member.recipe]
         if int8:
             quantized = quantize(member.table.numpy(), member.layout)
             x = encoder.network_input(quantized.integers, quantized.scales)
@@ -104,7 +110,8 @@ def _build(model: Model, inputs: list[InputEntry], int8: bool) -> tuple[Graph, M
     mean = graph.join(outputs).cast(np.float64).op("ReduceMean", [1], keepdims=0)
     odds_against = (mean * -calibration.slope - calibration.intercept).op("Exp")
     graph.output(output_name, graph.op("Div", 1.0, odds_against + 1.0), np.float64)
-    graph.output(STATES, encoder.states, np.int32, row_shape=[len(inputs)])
+    states = encoders[model.members[0].recipe].states  # They are the same for both recipes.
+    graph.output(STATES, states, np.int32, row_shape=[len(inputs)])
     return graph, dataclasses.replace(model, members=members)
 
 

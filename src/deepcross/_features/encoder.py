@@ -17,7 +17,7 @@ from deepcross._features.layout import DenseSlot, Inputs, Layout
 from deepcross._features.row_keys import row_keys
 from deepcross._features.rows import ROW_KEY, STATISTICS, TIME, keys_column, labels_of, weights_of
 from deepcross._features.target_stats import TargetStatistic
-from deepcross._settings import Settings
+from deepcross._settings import Recipe, Settings
 from deepcross._threads import Threads
 
 
@@ -56,6 +56,14 @@ class Encoder:
         embeddings = [field.slot for field in self.fields.values()]
         dense = [feature.dense_slot for feature in self.features if feature.dense_slot]
         return Layout([*embeddings, *dense, self.statistics_slot])
+
+    def for_recipe(self, recipe: Recipe) -> "Encoder":
+        """The encoder whose `inputs` and `layout` that recipe's members have."""
+        return self._standardized if recipe is Recipe.large else self
+
+    @functools.cached_property
+    def _standardized(self) -> "Encoder":
+        return Encoder([feature.standardized() for feature in self.features])
 
     def map_fields(self, change: Callable[[Field], Field]) -> Self:
         """A copy in which every field has been changed."""
@@ -105,9 +113,9 @@ class Encoder:
 
         threads.map(fill, [feature for feature in self.features if feature.dense_slot])
         columns = layout.dense_columns(self.statistics_slot)
-        if STATISTICS in rows.schema.names:
+        if self.statistics and STATISTICS in rows.schema.names:
             dense[:, columns] = rows[STATISTICS].flatten().to_numpy().reshape(len(rows), -1)
-        else:
+        elif self.statistics:
             self._fill_statistics(rows, dense, columns.start, threads, folds)
         embedding_rows = {f.slot: f.look_up_embeddings(rows) for f in self.fields.values()}
         return layout.assemble(embedding_rows, dense)

@@ -59,6 +59,10 @@ class Feature(ABC):
         """Write the dense slot's numbers to `out`, from column `start`."""
         raise NotImplementedError
 
+    def standardized(self) -> Self:
+        """The feature as the large recipe reads it, from the same encoded rows."""
+        return self
+
     @property
     def trend(self) -> np.ndarray | None:
         """Weights for the dense slot's inputs, whose sum is then linear in the column's value."""

@@ -2,7 +2,8 @@
 
 The names here are the format. To change one, or to add a setting, raise `VERSION` and add an
 upgrade. An upgrade writes down the old behaviour for each new setting, since a default may change.
-A setting that names columns needs none: its default is always to name no column.
+A setting that names columns needs none: its default is always to name no column. Nor does one of a
+recipe that the older version did not have.
 """
 
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from deepcross._settings import Role
+from deepcross._settings import Recipe, Role
 
 FORMAT, VERSION = "deepcross", 2
 
@@ -117,6 +118,7 @@ class Manifest(Struct, kw_only=True):
     statistics: list[StatisticEntry]
     members: int
     member_weights: list[float]
+    member_recipes: list[Recipe]
     calibration: CalibrationEntry
     validation: ValidationEntry
     history: list[HistoryEntry]
@@ -151,12 +153,13 @@ def _upgrade_from_1(manifest: Json) -> Json:
         }
         for field in manifest["fields"]
     ]
-    settings = manifest["settings"] | {"features": [], "list_separator": "|", "allow_seen": False}
+    added = {"features": [], "list_separator": "|", "allow_seen": False, "recipe": "small"}
     return manifest | {
         "features": features,
         "fields": fields,
-        "settings": settings,
+        "settings": manifest["settings"] | added,
         "member_weights": [1.0] * manifest["members"],
+        "member_recipes": ["small"] * manifest["members"],
         "experience": manifest["experience"] | {"click_weight": None, "impression_weight": None},
         "runs": [],
     }

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch import nn
 
@@ -13,8 +14,9 @@ from deepcross._engine.gather import gather
 from deepcross._engine.matmul import torch_threads
 from deepcross._engine.projection import FusedProjectedNetwork, ProjectedDeepCross
 from deepcross._engine.torch_state import SeededFloat32, torch_defaults
+from deepcross._features.encoder import Encoder
 from deepcross._features.layout import Inputs, Layout
-from deepcross._settings import Settings
+from deepcross._settings import Recipe, Settings
 from deepcross._threads import Threads, even_slices
 
 # Rows are always scored this many at a time, so a score's last digits do not depend on its batch.
@@ -27,11 +29,16 @@ class Member(nn.Module):
     adagrad_sum: torch.Tensor  # Of each table row's squared gradients. An update needs it.
 
     def __init__(
-        self, layout: Layout, settings: Settings, generator: torch.Generator | None = None
+        self,
+        layout: Layout,
+        settings: Settings,
+        recipe: Recipe,
+        generator: torch.Generator | None = None,
     ) -> None:
         """Without a `generator`, the network's weights are only there to be overwritten."""
         super().__init__()
-        self.layout = layout
+        self.layout = layout  # That of `Encoder.for_recipe`.
+        self.recipe = recipe
         self.weight = 1.0  # Multiplies its output in the ensemble's mean.
         self.register_buffer("table", torch.zeros(layout.table_shape, dtype=torch.float32))
         self.register_buffer("adagrad_sum", torch.zeros(len(self.table), dtype=torch.float32))
@@ -43,8 +50,8 @@ class Member(nn.Module):
                 cross_layers=settings.cross_layers,
                 rank=settings.rank,
                 experts=settings.experts,
-                hidden=settings.hidden,
-                dropout=settings.dropout,
+                hidden=settings.of_recipe(recipe).hidden,
+                dropout=settings.of_recipe(recipe).dropout,
                 batch_norm=settings.batch_norm,
             )
         self.eval()
@@ -72,17 +79,41 @@ class Member(nn.Module):
             return np.asarray(self.network(torch.from_numpy(gathered)))
 
 
-def mean_outputs(
-    members: Sequence[Member], inputs: Inputs, threads: Threads, dtype: torch.dtype = torch.float32
-) -> np.ndarray:
-    """The output of the ensemble, before calibration."""
+def by_recipe(members: Sequence[Member]) -> dict[Recipe, list[Member]]:
+    recipes = dict.fromkeys(member.recipe for member in members)
+    return {recipe: [m for m in members if m.recipe is recipe] for recipe in recipes}
 
-    def score(rows: slice) -> np.ndarray:
+
+def joined(*parts: tuple[Sequence[Member], float]) -> list[Member]:
+    """One ensemble, whose output is the sum of these ensembles' outputs times their factors.
+
+    It changes the members' weights.
+    """
+    count = sum(len(members) for members, _ in parts)
+    for members, factor in parts:
+        for member in members:
+            member.weight *= factor * count / len(members)
+    return [member for members, _ in parts for member in members]
+
+
+def mean_outputs(
+    members: Sequence[Member],
+    encoder: Encoder,
+    rows: pa.RecordBatch,
+    threads: Threads,
+    dtype: torch.dtype = torch.float32,
+) -> np.ndarray:
+    """The output of the ensemble for a block of encoded rows, before calibration."""
+    inputs = {
+        recipe: encoder.for_recipe(recipe).inputs(rows, threads) for recipe in by_recipe(members)
+    }
+
+    def score(part: slice) -> np.ndarray:
         with torch_defaults():
-            outputs = [m.weight * m.outputs(inputs, rows, dtype) for m in members]
+            outputs = [m.weight * m.outputs(inputs[m.recipe], part, dtype) for m in members]
         return np.asarray(np.mean(outputs, axis=0, dtype=np.float64))
 
-    count = len(inputs.dense)
+    count = len(rows)
     with torch_threads(1):
         parts = even_slices(count, min(threads.count, 1 + count // MIN_THREAD_ROWS))
         return np.concatenate(threads.map(score, parts))

@@ -106,7 +106,7 @@ class Model:
         step = self.encoder.layout.block_rows
         blocks = (rows[start : start + step] for start in range(0, len(rows), step))
         return np.concatenate(
-            [mean_outputs(self.members, self.encoder.inputs(b, threads), threads) for b in blocks]
+            [mean_outputs(self.members, self.encoder, b, threads) for b in blocks]
         )
 
     def logits(self, rows: pa.RecordBatch) -> np.ndarray:

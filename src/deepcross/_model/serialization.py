@@ -28,7 +28,7 @@ from deepcross._metrics import Calibration, Metrics
 from deepcross._model import manifest as schema
 from deepcross._model.member import Member
 from deepcross._model.model import Model, ValidationResult
-from deepcross._settings import Settings
+from deepcross._settings import Recipe, Settings
 from deepcross._targets.target import Target
 
 
@@ -63,7 +63,10 @@ def deserialize(serialized: SerializedModel) -> Model:
     settings = Settings().updated(manifest.settings)
     encoder = _restore_encoder(manifest, serialized.contents)
     weights = safetensors.torch.load(serialized.contents["weights"])
-    members = [_restore_member(n, weights, encoder, settings) for n in range(manifest.members)]
+    members = [
+        _restore_member(number, weights, encoder, settings, recipe)
+        for number, recipe in zip(range(manifest.members), manifest.member_recipes, strict=True)
+    ]
     for member, weight in zip(members, manifest.member_weights, strict=True):
         member.weight = weight
     validation, experience = manifest.validation, manifest.experience
@@ -134,6 +137,7 @@ def _manifest(model: Model) -> schema.Manifest:
         ],
         members=len(model.members),
         member_weights=[member.weight for member in model.members],
+        member_recipes=[member.recipe for member in model.members],
         calibration=schema.CalibrationEntry(target.calibration.slope, target.calibration.intercept),
         validation=schema.ValidationEntry(
             rows=validation.rows,
@@ -271,12 +275,16 @@ def _weights(members: Sequence[Member]) -> dict[str, torch.Tensor]:
 
 
 def _restore_member(
-    number: int, weights: dict[str, torch.Tensor], encoder: Encoder, settings: Settings
+    number: int,
+    weights: dict[str, torch.Tensor],
+    encoder: Encoder,
+    settings: Settings,
+    recipe: Recipe,
 ) -> Member:
     prefix = f"{number}."
     state = {name.removeprefix(prefix): t for name, t in weights.items() if name.startswith(prefix)}
     state["adagrad_sum"] = state.pop("squares")
     with torch.device("meta"):  # Shapes only: the file gives the values.
-        member = Member(encoder.layout, settings)
+        member = Member(encoder.for_recipe(recipe).layout, settings, recipe)
     member.load_state_dict(state, assign=True)
     return member

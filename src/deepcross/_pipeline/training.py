@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-import torch
-
 from deepcross._checks.leakage import suspicious_model_warning
 from deepcross._dataset.builder import DatasetBuilder
 from deepcross._dataset.dataset import Dataset
@@ -16,7 +14,6 @@ from deepcross._dataset.updates import NothingNew
 from deepcross._engine.torch_state import torch_defaults
 from deepcross._files import scratch_folder
 from deepcross._metrics import Metrics
-from deepcross._model.member import Member
 from deepcross._model.model import Model, ValidationResult
 from deepcross._model.serialization import weights_digest
 from deepcross._pipeline.job import Job
@@ -26,9 +23,9 @@ from deepcross._threads import Threads, cores
 from deepcross._training.blending import Blend, linear_member
 from deepcross._training.checkpoint import Checkpoint
 from deepcross._training.distributed import ProcessGroup
-from deepcross._training.initialization import new_member, warm_start
-from deepcross._training.loop import TrainingLoop
-from deepcross._training.plan import TrainingPlan, choose_device
+from deepcross._training.ensemble import EnsembleTraining
+from deepcross._training.plan import choose_device
+from deepcross._training.recipes import check_recipe
 from deepcross._training.validation import score_blocks, score_validation_rows
 
 SINGLE_PROCESS = ProcessGroup()
@@ -60,6 +57,8 @@ def train(
 def build_dataset(job: Job, *, group: ProcessGroup = SINGLE_PROCESS) -> Iterator[Dataset]:
     """Encode the job's rows to scratch files, which last for the `with` block."""
     choose_device(job.settings)  # A missing GPU is better found before the log is read.
+    if not job.init_model:
+        check_recipe(job.settings.in_effect())
     origin = Origin(metadata=TrainingMetadata(), file_digests=job.file_digests)
     if model := job.init_model:
         origin = replace(
@@ -89,16 +88,19 @@ def fit(
     """Train and calibrate. One dataset serves jobs that differ only in the network or optimiser."""
     settings = job.settings.in_effect()
     threads = _threads(settings, group)
-    plan = TrainingPlan.create(
-        settings, dataset, threads=threads.count, group=group, init_model=job.init_model
+    ensemble = EnsembleTraining(
+        dataset=dataset,
+        settings=settings,
+        threads=threads,
+        group=group,
+        init_model=job.init_model,
+        checkpoint=checkpoint,
+        on_validation=on_validation,
     )
     with torch_defaults():
-        loop = TrainingLoop(_initial_members(job, dataset, plan), dataset, plan, threads)
-        members, history = loop.run_with_early_stopping(checkpoint, on_validation)
-        del loop  # Frees the optimisers' memory.
-
+        members, history = ensemble.run()
         scored = score_validation_rows(members, dataset, threads)
-        target = dataset.target.calibrated(scored, is_update=plan.is_update)
+        target = dataset.target.calibrated(scored, is_update=job.init_model is not None)
         blend = None if job.init_model else Blend.choose(dataset, settings, scored, target, threads)
         if blend:
             scored, target = blend.scored, dataset.target.recentered(blend.scored)
@@ -108,7 +110,7 @@ def fit(
         all_rows, level_rows = dataset.all_rows(), dataset.valid.blocks()
         if dataset.trains_on_valid_last:
             level_rows = dataset.recent_rows()
-            members, dataset = _train_on_valid(members, dataset, plan, threads)
+            members, dataset = ensemble.train_on_valid(members)
             logger.info("folded the validation rows into the model")
         if blend:
             linear = blend.linear
@@ -116,9 +118,7 @@ def fit(
                 linear = linear_member(dataset, all_rows, settings, threads)
             members = blend.members(members, linear)
         if dataset.trains_on_valid_last or blend:
-            target = target.recentered(
-                score_blocks(members, dataset.blocks(level_rows, threads), threads)
-            )
+            target = target.recentered(score_blocks(members, dataset.encoder, level_rows, threads))
     return Model(
         target=target,
         columns=dataset.columns,
@@ -138,34 +138,6 @@ def _warn_of_weak_model(
     target.warn_of_weak_validation(scored, validation, are_later_rows=are_later_rows)
     if warning := suspicious_model_warning(dataset.column_strengths, validation):
         logger.warning(warning)
-
-
-def _initial_members(job: Job, dataset: Dataset, plan: TrainingPlan) -> list[Member]:
-    if job.init_model:
-        return warm_start(
-            job.init_model.members,
-            previous=job.init_model.encoder,
-            encoder=dataset.encoder,
-            settings=plan.settings,
-            decay=dataset.metadata.decay(),
-        )
-    layout, bias = dataset.encoder.layout, dataset.loss.initial_bias
-    generator = torch.Generator().manual_seed(plan.settings.seed)
-    return [
-        new_member(layout, plan.settings, output_bias=bias, generator=generator)
-        for _ in range(plan.members)
-    ]
-
-
-def _train_on_valid(
-    members: list[Member], dataset: Dataset, plan: TrainingPlan, threads: Threads
-) -> tuple[list[Member], Dataset]:
-    """Make one pass over the validation rows. The dataset that it returns has the new encoder."""
-    last = dataset.valid_as_training(plan.settings.min_count)
-    members = warm_start(
-        members, previous=dataset.encoder, encoder=last.encoder, settings=plan.settings, decay=1
-    )
-    return TrainingLoop(members, last, plan.for_last_pass(last), threads).run_all_epochs(), last
 
 
 def _threads(settings: Settings, group: ProcessGroup) -> Threads:

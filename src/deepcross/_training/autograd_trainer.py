@@ -38,12 +38,14 @@ class AutogradTrainer:
             {"params": [p for p in parameters if p.dim() >= 2]},
             {"params": [p for p in parameters if p.dim() < 2], "weight_decay": 0.0},
         ]
+        # A tensor, so that a CUDA graph sees its later values.
+        self._learning_rate = torch.zeros((), dtype=torch.float32, device=plan.device)
         self._optimizer = torch.optim.AdamW(
             groups,
-            lr=plan.network_learning_rate,
+            lr=self._learning_rate,
             betas=optimizers.BETAS,
             eps=optimizers.EPSILON,
-            weight_decay=plan.settings.weight_decay,
+            weight_decay=plan.weight_decay,
             fused=True,
             capturable=plan.device.type == "cuda",
         )
@@ -91,6 +93,7 @@ class AutogradTrainer:
             if plan.group.is_distributed:
                 with plan.group.all_reduce(self._gradients[0]):
                     lookups = plan.group.all_gather(lookups)
+            self._learning_rate.fill_(plan.network_learning_rate(step))
             now = torch.tensor(plan.epochs_after(step), dtype=torch.float64)
             self._update_graph(self._update, [*lookups, now])
         plan.group.all_reduce_mean(self.member.network.buffers())

@@ -10,8 +10,8 @@ import pyarrow as pa
 import torch
 
 from deepcross._dataset.dataset import Dataset
-from deepcross._model.member import Member
-from deepcross._settings import Settings
+from deepcross._model.member import Member, joined
+from deepcross._settings import Recipe, Settings
 from deepcross._targets.target import ScoredRows, Target
 from deepcross._threads import Threads
 from deepcross._training.initialization import new_member
@@ -66,11 +66,7 @@ class Blend:
 
     def members(self, networks: Sequence[Member], linear: Member) -> list[Member]:
         """Give the members their weights, and return them all."""
-        count = len(networks) + 1
-        for network in networks:
-            network.weight = self.networks_weight * count / len(networks)
-        linear.weight = self.linear_weight * count
-        return [*networks, linear]
+        return joined((networks, self.networks_weight), ([linear], self.linear_weight))
 
 
 def linear_member(
@@ -78,7 +74,7 @@ def linear_member(
 ) -> Member:
     layout = dataset.encoder.layout
     generator = torch.Generator().manual_seed(settings.seed)
-    member = new_member(layout, settings, output_bias=0, generator=generator)
+    member = new_member(layout, settings, Recipe.small, output_bias=0, generator=generator)
     write_into(member, fit_linear(dataset.encoder, dataset.blocks(rows, threads), dataset.loss))
     return member
 

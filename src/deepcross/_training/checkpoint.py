@@ -18,7 +18,7 @@ from deepcross._locks import temporary_folder
 
 MIN_SECONDS = 1.0  # Between two writes.
 INTERVAL_FACTOR = 30  # The next write waits this many times as long as the last one took.
-VERSION = "3"  # Raise it whenever the same job would save or train differently.
+VERSION = "4"  # Raise it whenever the same job would save or train differently.
 
 logger = logging.getLogger("deepcross")
 
@@ -53,18 +53,26 @@ class Checkpoint:
         now = time.monotonic()
         self._due = now + max(MIN_SECONDS, INTERVAL_FACTOR * (now - start))
 
-    def restore(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, Any] | None:
-        """Fill the tensors and return the progress, if there is a job to resume."""
-        self._due = time.monotonic() + MIN_SECONDS
+    def saved_progress(self) -> dict[str, Any] | None:
+        """The progress, if there is a job to resume."""
         if not self._resumes:
             return None
+        with safetensors.safe_open(self._path, "pt") as file:
+            progress: dict[str, Any] = json.loads(file.metadata()["progress"])
+        return progress
+
+    def restore(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, Any] | None:
+        """If there is a job to resume, fill the tensors and return the progress, only once."""
+        self._due = time.monotonic() + MIN_SECONDS
+        if (progress := self.saved_progress()) is None:
+            return None
+        self._resumes = False
         with safetensors.safe_open(self._path, "pt") as file:
             shapes = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
             if shapes != {name: list(tensor.shape) for name, tensor in tensors.items()}:
                 raise self._unusable("it was written on another kind of device")
             for name, tensor in tensors.items():
                 tensor.copy_(file.get_tensor(name))
-            progress: dict[str, Any] = json.loads(file.metadata()["progress"])
         return progress
 
     def remove(self) -> None:

@@ -152,6 +152,6 @@ class FusedTrainer:
             stop=self._weight_parts[chunk].stop,
             decayed=self._master_weights.matrix_size,
             step=step,
-            learning_rate=self._plan.network_learning_rate,
-            weight_decay=self._plan.settings.weight_decay,
+            learning_rate=self._plan.network_learning_rate(step),
+            weight_decay=self._plan.weight_decay,
         )

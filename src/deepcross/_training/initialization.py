@@ -8,16 +8,21 @@ import torch
 from deepcross._features.encoder import Encoder
 from deepcross._features.layout import Layout
 from deepcross._model.member import Member
-from deepcross._settings import Settings
+from deepcross._settings import Recipe, Settings
 from deepcross._training.optimizers import INITIAL_ADAGRAD_SUM
 
 EMBEDDING_STD = 0.01
 
 
 def new_member(
-    layout: Layout, settings: Settings, *, output_bias: float, generator: torch.Generator
+    layout: Layout,
+    settings: Settings,
+    recipe: Recipe,
+    *,
+    output_bias: float,
+    generator: torch.Generator,
 ) -> Member:
-    member = Member(layout, settings, generator)
+    member = Member(layout, settings, recipe, generator)
     for slot in layout.embeddings:
         embeddings = member.table[layout.table_rows(slot), : slot.size]
         embeddings.normal_(std=EMBEDDING_STD, generator=generator)
@@ -34,11 +39,13 @@ def warm_start(
     settings: Settings,
     decay: float,
 ) -> list[Member]:
-    """Copy members of the `previous` encoder for one that has since gained and lost values.
+    """Copy one recipe's members of the `previous` encoder for one that has since changed values.
 
     A new value starts from its field's unknown embedding. The Adagrad sums of the others shrink by
     `decay`, so that their embeddings can still move.
     """
+    recipe = members[0].recipe
+    previous, encoder = previous.for_recipe(recipe), encoder.for_recipe(recipe)
     layout = encoder.layout
     sources = np.empty(layout.table_shape[0], np.int64)  # For each table row, the row to copy.
     is_new = np.zeros(len(sources), bool)
@@ -51,7 +58,7 @@ def warm_start(
     kept = decay * torch.from_numpy(~is_new).float()
 
     def copy(old: Member) -> Member:
-        member = Member(layout, settings)
+        member = Member(layout, settings, recipe)
         member.network.load_state_dict(old.network.state_dict())
         member.weight = old.weight
         member.table = old.table[indices]

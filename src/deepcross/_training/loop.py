@@ -1,13 +1,13 @@
-"""Epochs, weight averaging and early stopping."""
+"""Train one recipe's members: epochs, weight averaging and early stopping."""
 
 import copy
-import dataclasses
 import logging
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import torch
 
@@ -18,16 +18,16 @@ from deepcross._model.member import Member
 from deepcross._model.model import ValidationResult
 from deepcross._progress import progress
 from deepcross._threads import Threads
+from deepcross._training import stopping
 from deepcross._training.autograd_trainer import AutogradTrainer
 from deepcross._training.checkpoint import Checkpoint
+from deepcross._training.distributed import ProcessGroup
 from deepcross._training.fused_trainer import FusedTrainer
 from deepcross._training.plan import TrainingPlan
-from deepcross._training.validation import score_validation_rows
+from deepcross._training.validation import Check, Validator
 
 AVERAGINGS_PER_EPOCH = 8
 RECENCY = 3.0  # The weight average spans about the last 1 / RECENCY of training so far.
-VALIDATION_GROWTH = 1.12  # Each validation comes after at least this many times the last's epochs.
-MIN_GAIN = 5e-4  # The share of the log loss that `patience` validations must gain between them.
 
 logger = logging.getLogger("deepcross")
 
@@ -41,7 +41,13 @@ class TrainingProgress:
     rows: int = 0  # Of all workers, over all epochs.
     steps: int = 0
     last_averaged_epoch: float = 0.0
-    history: list[ValidationResult] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    earlier_history: list[ValidationResult] = field(default_factory=list)  # Of the first recipe.
+
+
+class Trained(NamedTuple):
+    members: list[Member]
+    history: list[ValidationResult]
 
 
 class Segment(NamedTuple):
@@ -54,22 +60,30 @@ class Segment(NamedTuple):
 
 
 class TrainingLoop:
-    """Trains the members of an ensemble in step with each other.
+    """Trains members in step with each other. They are validated together with `earlier` ones.
 
     Every random choice follows from the seed and the progress, so a checkpoint holds no generator.
     """
 
     def __init__(
-        self, members: list[Member], dataset: Dataset, plan: TrainingPlan, threads: Threads
+        self,
+        members: list[Member],
+        dataset: Dataset,
+        plan: TrainingPlan,
+        threads: Threads,
+        *,
+        earlier: Trained | None = None,
     ) -> None:
-        self._dataset = dataset
+        self._dataset = dataset.for_recipe(plan.recipe)
+        self._earlier = earlier
+        self._validator = Validator(dataset, plan, threads, earlier.members if earlier else [])
         self._plan = plan
         self._threads = threads
         self._averages = copy.deepcopy(members)
         self._best = copy.deepcopy(members)
         rng = np.random.default_rng([plan.settings.seed, 1])
         self._trainers = [_trainer(member, plan, rng) for member in members]
-        self._progress = TrainingProgress()
+        self._progress = TrainingProgress(earlier_history=earlier.history if earlier else [])
 
     def run_all_epochs(self) -> list[Member]:
         """Train without validating, and return the averaged members."""
@@ -79,17 +93,18 @@ class TrainingLoop:
 
     def run_with_early_stopping(
         self, checkpoint: Checkpoint | None, on_validation: Callable[[ValidationResult], object]
-    ) -> tuple[list[Member], list[ValidationResult]]:
+    ) -> Trained:
         """Train until the validation loss stalls. Return the best members, and the history."""
         self._restore(checkpoint)
         for epoch in self._train_segments():
             if epoch is not None and self._is_validation_due(epoch):
-                on_validation(self._validate(epoch))
+                self._validate(epoch)
+                on_validation(self._history()[-1])
                 if epoch >= 1 and self._has_stalled():
                     break
             if checkpoint and checkpoint.is_due:
-                checkpoint.save(self._tensors(), dataclasses.asdict(self._progress))
-        return self._best, self._progress.history
+                checkpoint.save(self._tensors(), msgspec.to_builtins(self._progress))
+        return Trained(self._best, self._history())
 
     def _train_segments(self) -> Iterator[float | None]:
         """Train segment by segment. Yield the epoch count after each averaging, otherwise None."""
@@ -161,45 +176,53 @@ class TrainingLoop:
     def _update_averages(self, epoch: float) -> None:
         share = 1.0  # Of the latest weights in the new average.
         if self._plan.settings.averaging:
-            share = min(1.0, RECENCY * (epoch - self._progress.last_averaged_epoch) / epoch)
+            # Shorter steps add less noise, so the average's span shrinks with them.
+            recency = RECENCY / self._plan.schedule(self._progress.steps)
+            share = min(1.0, recency * (epoch - self._progress.last_averaged_epoch) / epoch)
         self._progress.last_averaged_epoch = epoch
         for average, trainer in zip(self._averages, self._trainers, strict=True):
             trainer.apply_pending_decay(self._progress.steps)
             _interpolate(average, trainer.member, share)
 
     def _is_validation_due(self, epoch: float) -> bool:
-        plan, history = self._plan, self._progress.history
-        last = history[-1].epoch if history else 0.0
-        # Every row of an update should count, so it is not stopped inside an epoch.
-        min_gap = 1 if plan.is_update else min(2 * self._dataset.valid.rows / plan.rows, 0.5)
-        return epoch >= min(max(last * VALIDATION_GROWTH, last + min_gap), plan.epochs)
+        checks = self._progress.checks
+        return epoch >= stopping.next_validation(
+            self._plan,
+            last_epoch=checks[-1].result.epoch if checks else 0.0,
+            valid_rows=self._dataset.valid.rows,
+        )
 
-    def _validate(self, epoch: float) -> ValidationResult:
-        """Measure the averaged members, once calibrated, and keep them if they are the best."""
-
-        def measure() -> ValidationResult:
-            scored = score_validation_rows(
-                self._averages, self._dataset, self._threads, self._plan.dtype
-            )
-            metrics = self._dataset.target.calibrated(scored).metrics(scored)
-            return ValidationResult(epoch, metrics.log_loss, metrics.auc)
-
-        result = self._plan.group.broadcast_object(measure)
-        if all(result.log_loss < earlier.log_loss for earlier in self._progress.history):
+    def _validate(self, epoch: float) -> None:
+        """Measure the averaged members, and keep them if they make the best model."""
+        check = self._plan.group.broadcast_object(
+            lambda: self._validator.check(self._averages, epoch)
+        )
+        if all(check.result.log_loss < other.result.log_loss for other in self._progress.checks):
             for best, average in zip(self._best, self._averages, strict=True):
                 _interpolate(best, average, share=1.0)
-        self._progress.history.append(result)
-        return result
+        self._progress.checks.append(check)
 
     def _has_stalled(self) -> bool:
-        losses = [result.log_loss for result in self._progress.history]
-        earlier_best = min(losses[: -self._plan.patience], default=math.inf)
-        return min(losses) > earlier_best * (1 - MIN_GAIN)
+        checks, patience = self._progress.checks, self._plan.patience
+        if self._earlier and not self._plan.is_update:
+            own_losses = [check.own_log_loss for check in checks]
+            rival = min(result.log_loss for result in self._earlier.history)
+            if stopping.is_catching_up(own_losses, patience, rival=rival):
+                return False
+        return stopping.has_stalled([check.result.log_loss for check in checks], patience)
+
+    def _history(self) -> list[ValidationResult]:
+        """The checks of both recipes, with the epochs counted through."""
+        earlier = self._progress.earlier_history
+        start = earlier[-1].epoch if earlier else 0.0
+        own = (check.result for check in self._progress.checks)
+        return [*earlier, *(replace(result, epoch=start + result.epoch) for result in own)]
 
     def _tensors(self) -> dict[str, torch.Tensor]:
         """Views of every tensor that a checkpoint holds."""
+        earlier = self._earlier.members if self._earlier else []
         parts = [trainer.tensors() for trainer in self._trainers]
-        parts += [member.state_dict() for member in (*self._averages, *self._best)]
+        parts += [member.state_dict() for member in (*self._averages, *self._best, *earlier)]
         return {
             f"{number}.{name}": tensor
             for number, part in enumerate(parts)
@@ -212,9 +235,16 @@ class TrainingLoop:
         saved = group.broadcast_object(lambda: checkpoint.restore(tensors) if checkpoint else None)
         group.broadcast(tensors.values())
         if saved:
-            history = [ValidationResult(**result) for result in saved.pop("history")]
-            self._progress = TrainingProgress(**saved, history=history)
+            self._progress = msgspec.convert(saved, TrainingProgress)
             logger.info(f"resuming after {self._progress.rows / self._plan.rows:.2f} epochs")
+
+
+def saved_earlier_history(
+    checkpoint: Checkpoint | None, group: ProcessGroup
+) -> list[ValidationResult]:
+    """The first recipe's history if the job resumes within the second, and otherwise none."""
+    saved = group.broadcast_object(lambda: checkpoint.saved_progress() if checkpoint else None)
+    return msgspec.convert(saved, TrainingProgress).earlier_history if saved else []
 
 
 def _trainer(member: Member, plan: TrainingPlan, rng: np.random.Generator) -> Trainer:

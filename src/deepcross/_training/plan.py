@@ -11,8 +11,7 @@ import torch
 from deepcross._dataset.dataset import Block, Dataset
 from deepcross._engine.matmul import has_bfloat16
 from deepcross._errors import DeepcrossError
-from deepcross._model.model import Model
-from deepcross._settings import LARGE_LOG, SMALL_LOG, Settings
+from deepcross._settings import LARGE_LOG, SMALL_LOG, Recipe, Settings
 from deepcross._targets.loss import LogLoss
 from deepcross._training.distributed import ProcessGroup
 
@@ -21,8 +20,11 @@ Number = TypeVar("Number", int, float)
 MIN_CHUNK_ROWS = 256  # Fewer rows than this are not worth a thread of their own.
 CHUNK_OVERHEAD = 2**23  # A chunk's time in the interpreter, in units of rows × weights.
 MAX_EPOCHS, UPDATE_EPOCHS = 50, 1
+# The large recipe's schedule spans about this many rows, but within these numbers of epochs.
+SCHEDULE_ROWS, MIN_SCHEDULE_EPOCHS, MAX_SCHEDULE_EPOCHS = 12_000_000, 4, 40
 # An update starts from a trained model, so its learning rates are these shares of the usual ones.
-UPDATE_NETWORK_RATE, UPDATE_TABLE_RATE = 0.5, 0.25
+UPDATE_NETWORK_RATES, UPDATE_TABLE_RATE = {Recipe.small: 0.5, Recipe.large: 0.05}, 0.25
+LAST_RATE = 0.005  # The share of its first learning rate at which a schedule ends.
 
 
 class TableRates(NamedTuple):
@@ -32,7 +34,10 @@ class TableRates(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingPlan:
+    """How one recipe's members are trained."""
+
     settings: Settings
+    recipe: Recipe
     loss: LogLoss
     rows: int
     members: int
@@ -51,28 +56,28 @@ class TrainingPlan:
         cls,
         settings: Settings,
         dataset: Dataset,
+        recipe: Recipe,
         *,
+        members: int,
         threads: int,
         group: ProcessGroup,
-        init_model: Model | None = None,
+        is_update: bool = False,
     ) -> Self:
         rows, workers = dataset.rows, group.world_size
         if group.is_distributed and rows < 2 * workers:
             raise DeepcrossError(f"{rows} rows are too few for {workers} workers.\nStart fewer.")
-        members = (
-            len(init_model.members) if init_model else _resolve(settings.members, _members(rows))
-        )
-        auto_batch_size = 2 ** round(math.log2(min(max(rows / 60, 32), 2048 * workers)))
-        batch_size = min(_resolve(settings.batch_size, auto_batch_size), rows)
+        batch_size = min(_resolve(settings.batch_size, _batch_size(recipe, rows, workers)), rows)
         # Every embedding moves the logit at each step, so many of them take shorter steps.
-        auto_embedding_rate = min(0.3, 4 / max(len(dataset.encoder.layout.embeddings), 1))
+        embeddings = len(dataset.encoder.for_recipe(recipe).layout.embeddings)
+        auto_embedding_rate = min(0.3, 4 / max(embeddings, 1))
         device = choose_device(settings)
         return cls(
             settings=settings,
+            recipe=recipe,
             loss=dataset.loss,
             rows=rows,
             members=members,
-            epochs=_resolve(settings.epochs, UPDATE_EPOCHS if init_model else MAX_EPOCHS),
+            epochs=_resolve(settings.epochs, UPDATE_EPOCHS if is_update else _epochs(recipe, rows)),
             # A small log's validation is noisy, and waiting longer on it costs little.
             patience=_resolve(settings.patience, 5 if rows < SMALL_LOG else 2),
             batch_size=workers * max(2, batch_size // workers),
@@ -81,7 +86,7 @@ class TrainingPlan:
             dtype=_choose_dtype(settings, device),
             threads=threads if group.is_distributed else max(1, threads // members),
             group=group,
-            is_update=init_model is not None,
+            is_update=is_update,
         )
 
     def for_last_pass(self, dataset: Dataset) -> Self:
@@ -99,9 +104,15 @@ class TrainingPlan:
     def local_batch_size(self) -> int:
         return self.batch_size // self.group.world_size
 
+    def network_learning_rate(self, step: int) -> float:
+        learning_rate = self.settings.of_recipe(self.recipe).learning_rate
+        if self.is_update:
+            return learning_rate * UPDATE_NETWORK_RATES[self.recipe]
+        return learning_rate * self.schedule(step)
+
     @property
-    def network_learning_rate(self) -> float:
-        return self.settings.learning_rate * (UPDATE_NETWORK_RATE if self.is_update else 1)
+    def weight_decay(self) -> float:
+        return self.settings.of_recipe(self.recipe).weight_decay
 
     @property
     def table_rates(self) -> TableRates:
@@ -111,6 +122,23 @@ class TrainingPlan:
         # Uneven weights add noise, as fewer rows would, so the penalty grows with them.
         l2 = self.settings.embedding_l2 * self.loss.design_effect
         return TableRates(self.embedding_learning_rate, l2=l2)
+
+    def schedule(self, step: int) -> float:
+        """The share of its first learning rate that the network has at that step.
+
+        A small network stops within a few epochs, and an update goes on from a finished one. A new
+        large network's rate falls in a straight line, to about 0 in the last epoch.
+        """
+        if self.recipe is Recipe.small or self.is_update:
+            return 1.0
+        return max(1 - self.epochs_after(step) / self.epochs, LAST_RATE)
+
+    def describe(self) -> str:
+        own = self.settings.of_recipe(self.recipe)
+        parts = [f"{self.members} network{'s' if self.members > 1 else ''}"]
+        if own.hidden and self.settings.structure != "cross-only":
+            parts += [f"deep layers {'-'.join(map(str, own.hidden))}", f"dropout {own.dropout:g}"]
+        return ", ".join([*parts, f"batch size {self.batch_size}", f"epochs up to {self.epochs}"])
 
     def epochs_after(self, steps: int) -> float:
         return steps * self.batch_size / self.rows
@@ -156,10 +184,23 @@ def _choose_dtype(settings: Settings, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if is_native else torch.float32
 
 
-def _members(rows: int) -> int:
-    if rows < SMALL_LOG:
-        return 4
-    return 2 if rows < LARGE_LOG else 1
+def member_count(settings: Settings, *, rows: int, is_second: bool) -> int:
+    """A recipe that is trained second gets half as many."""
+    count = 4 if rows < SMALL_LOG else 2 if rows < LARGE_LOG else 1
+    return _resolve(settings.members, max(1, count // 2) if is_second else count)
+
+
+def _batch_size(recipe: Recipe, rows: int, workers: int) -> int:
+    least, most = 32, 2048.0
+    if recipe is Recipe.large:  # It needs many steps, so its batches grow more slowly.
+        least, most = 64, min(max(math.sqrt(rows), 256), most)
+    return int(2 ** round(math.log2(min(max(rows / 60, least), most * workers))))
+
+
+def _epochs(recipe: Recipe, rows: int) -> int:
+    if recipe is Recipe.small:
+        return MAX_EPOCHS
+    return min(max(SCHEDULE_ROWS // rows, MIN_SCHEDULE_EPOCHS), MAX_SCHEDULE_EPOCHS)
 
 
 def _resolve(setting: Number | str, auto: Number) -> Number:

@@ -1,19 +1,64 @@
 """Score the validation rows."""
 
+import functools
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 import torch
 
-from deepcross._dataset.dataset import Block, Dataset
+from deepcross._dataset.dataset import Dataset
 from deepcross._errors import DeepcrossError
+from deepcross._features.encoder import Encoder
+from deepcross._features.rows import labels_of, weights_of
+from deepcross._metrics import Metrics
 from deepcross._model.member import Member, mean_outputs
+from deepcross._model.model import ValidationResult
+from deepcross._settings import Recipe
 from deepcross._targets.target import ScoredRows
 from deepcross._threads import Threads
+from deepcross._training.mixing import Mix
+from deepcross._training.plan import TrainingPlan
 
 
 class Diverged(DeepcrossError):
     """The weights are no longer finite, so a checkpoint of them is of no use either."""
+
+
+@dataclass(frozen=True)
+class Check:
+    result: ValidationResult  # Of the whole model, with any members that were trained earlier.
+    own_log_loss: float  # Of the members in training alone.
+
+
+@dataclass
+class Validator:
+    """Measures members in training, once calibrated, together with some `earlier` members."""
+
+    dataset: Dataset
+    plan: TrainingPlan
+    threads: Threads
+    earlier: Sequence[Member]
+
+    def check(self, members: Sequence[Member], epoch: float) -> Check:
+        own = score_validation_rows(members, self.dataset, self.threads, self.plan.dtype)
+        whole = own_metrics = self._metrics(own)
+        if self.earlier:
+            if self.plan.is_update:  # The members keep their weights.
+                share = len(members) / (len(members) + len(self.earlier))
+                mix = Mix(share=share, first_factor=1 - share, second_factor=share)
+            else:
+                mix = Mix.fit(self.dataset, self._earlier_rows, own)
+            whole = self._metrics(mix.apply(self._earlier_rows, own))
+        return Check(ValidationResult(epoch, whole.log_loss, whole.auc), own_metrics.log_loss)
+
+    @functools.cached_property
+    def _earlier_rows(self) -> ScoredRows:
+        return score_validation_rows(self.earlier, self.dataset, self.threads, self.plan.dtype)
+
+    def _metrics(self, rows: ScoredRows) -> Metrics:
+        return self.dataset.target.calibrated(rows).metrics(rows)
 
 
 def score_validation_rows(
@@ -22,21 +67,26 @@ def score_validation_rows(
     threads: Threads,
     dtype: torch.dtype = torch.float32,
 ) -> ScoredRows:
-    return score_blocks(members, dataset.blocks(dataset.valid.blocks(), threads), threads, dtype)
+    return score_blocks(members, dataset.encoder, dataset.valid.blocks(), threads, dtype)
 
 
 def score_blocks(
     members: Sequence[Member],
-    blocks: Iterable[Block],
+    encoder: Encoder,
+    blocks: Iterable[pa.RecordBatch],
     threads: Threads,
     dtype: torch.dtype = torch.float32,
 ) -> ScoredRows:
-    parts = [(mean_outputs(members, b.inputs, threads, dtype), b.labels, b.weights) for b in blocks]
+    parts = [
+        (mean_outputs(members, encoder, rows, threads, dtype), labels_of(rows), weights_of(rows))
+        for rows in blocks
+    ]
     outputs, labels, weights = map(np.concatenate, zip(*parts, strict=True))
     if not np.isfinite(outputs).all():
+        rate = "large_learning_rate" if members[0].recipe is Recipe.large else "learning_rate"
         raise Diverged(
             "training diverged: the scores are no longer finite. "
-            "Lower learning_rate or embedding_learning_rate."
+            f"Lower {rate} or embedding_learning_rate."
         )
     if not weights.any():
         raise DeepcrossError("every validation row has the weight 0.\nCheck the --weight column.")

@@ -23,6 +23,7 @@ import deepcross
 from deepcross._data.synthetic import ad_log
 
 TINY = {"embedding_size": 2, "rank": 2, "experts": 2, "hidden": [4], "members": 1, "epochs": 4}
+LARGE = {"large_hidden": [4, 4], "hidden": [64, 32]}  # The small recipe's must be the default.
 COLUMNS = ["click", "country", "interests", "ad_category", "price"]
 # The flags of `train` in each case. "from" goes on from "time".
 CASES = {
@@ -32,6 +33,7 @@ CASES = {
     "mix": "--cross mix",
     "gated": "--cross gated",
     "plain": "--plain",
+    "large": "--recipe large",
     "time": "--time time --weight weight --negative-rate 0.5",
     "from": "--negative-rate 0.5",
     "workers": "--workers 2",
@@ -85,9 +87,10 @@ def main(out):
     first.to_csv("first.csv", index=False)
     log(1000, seed=1).to_csv("second.csv", index=False)
     settings = TINY | {"statistics": 2, "max_values": 40}
-    Path("tiny.toml").write_text("\n".join(f"{k} = {json.dumps(v)}" for k, v in settings.items()))
     scores = {}
     for case, flags in CASES.items():
+        lines = (settings | LARGE if case == "large" else settings).items()
+        Path("tiny.toml").write_text("\n".join(f"{k} = {json.dumps(v)}" for k, v in lines))
         start = ["first.csv", "--label", "click", "--config", "tiny.toml"]
         if case == "from":
             start = ["second.csv", "--from", out / "time"]

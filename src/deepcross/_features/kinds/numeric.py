@@ -2,7 +2,8 @@
 
 The encoding lets the network fit a smooth effect. The embedding is there because a network finds a
 cross with a category far sooner than one with a bare number. `numbers = "log"` has neither: the
-network gets one input, which is linear in the logarithm.
+network gets one input, which is linear in the logarithm. The large recipe has neither too, and gets
+the number standardised.
 """
 
 import logging
@@ -21,6 +22,7 @@ from deepcross._features.feature import Feature
 from deepcross._features.fields import Field
 from deepcross._features.keys import number_keys, scrambled
 from deepcross._features.layout import DenseSlot
+from deepcross._features.standardizer import Standardizer
 from deepcross._features.vocabulary import (
     FIRST_ID,
     UNKNOWN_ID,
@@ -42,6 +44,7 @@ MAX_BINS, MIN_BIN_ROWS = 8, 200
 MIN_BINNED_SHARE = 0.75
 BIN_SAMPLE_ROWS = 2**15
 REPORT_BUCKETS = 5
+_UNFITTED = Standardizer()
 
 logger = logging.getLogger("deepcross")
 
@@ -49,7 +52,9 @@ logger = logging.getLogger("deepcross")
 class _State(msgspec.Struct):
     edges: tuple[float, ...]
     logarithmic: bool
-    legacy_cells: bool = True  # Format version 1 had no such key.
+    # Format version 1 had neither of these keys, and no member that standardises.
+    legacy_cells: bool = True
+    standardizer: Standardizer = _UNFITTED
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -72,6 +77,8 @@ class NumericFeature(Feature):
     edges: tuple[float, ...] = (0.0,)
     logarithmic: bool = False
     legacy_cells: bool = False  # See the module of that name.
+    standardizer: Standardizer = _UNFITTED
+    is_standardized: bool = False  # Whether the dense slot is the standardizer's instead.
 
     @classmethod
     def create(cls, column: Column, settings: Settings) -> Self:
@@ -91,27 +98,34 @@ class NumericFeature(Feature):
         """Put the edges at quantiles, or with `logarithmic` at the two ends. Tied edges merge."""
         numbers = self._numbers(rows)
         numbers = np.clip(numbers[~np.isnan(numbers)], -MAX_EDGE, MAX_EDGE)
+        has_missing = len(numbers) < len(rows)
         if not len(numbers):
-            edges = np.zeros(1)
-        elif self.logarithmic:
-            edges = np.unique(_signed_log(np.array([numbers.min(), numbers.max()])))
-        else:
-            edges = np.unique(_quantiles(numbers))
+            numbers = np.zeros(1)
+        quantiles = np.unique(_quantiles(numbers))
+        edges = np.unique(_signed_log(quantiles[[0, -1]])) if self.logarithmic else quantiles
         if len(edges) == 1:
             logger.info(
                 f'column "{self.column}" is constant in {len(rows):,} rows, so its size is unused'
             )
-        return replace(self, edges=tuple(edges.tolist()))
+        standardizer = Standardizer.fit(numbers, quantiles, flags_missing=has_missing)
+        return replace(self, edges=tuple(edges.tolist()), standardizer=standardizer)
+
+    def standardized(self) -> Self:
+        return replace(self, fields=(), is_standardized=True)
 
     @property
     def dense_slot(self) -> DenseSlot:
-        return DenseSlot(self.column, size=len(self.edges) - 1)
+        size = self.standardizer.size if self.is_standardized else len(self.edges) - 1
+        return DenseSlot(self.column, size=size)
 
     def fill(self, rows: pa.RecordBatch, out: np.ndarray, start: int) -> None:
-        numbers = self._numbers(rows)
-        # Arrow's memory is read-only, for which the kernel would be compiled a second time.
-        numbers = _signed_log(numbers) if self.logarithmic else numbers.copy()
-        _piecewise_linear(numbers, np.array(self.edges, np.float64), out, start)
+        # Arrow's memory is read-only, for which the kernels would be compiled a second time.
+        numbers = self._numbers(rows).copy()
+        if self.is_standardized:
+            self.standardizer.fill(numbers, out, start)
+        else:
+            numbers = _signed_log(numbers) if self.logarithmic else numbers
+            _piecewise_linear(numbers, np.array(self.edges, np.float64), out, start)
 
     @property
     def trend(self) -> np.ndarray:
@@ -145,7 +159,10 @@ class NumericFeature(Feature):
 
     def state(self) -> dict[str, Any]:
         state = _State(
-            edges=self.edges, logarithmic=self.logarithmic, legacy_cells=self.legacy_cells
+            edges=self.edges,
+            logarithmic=self.logarithmic,
+            legacy_cells=self.legacy_cells,
+            standardizer=self.standardizer,
         )
         return msgspec.structs.asdict(state)
 
@@ -158,6 +175,7 @@ class NumericFeature(Feature):
             edges=stored.edges,
             logarithmic=stored.logarithmic,
             legacy_cells=stored.legacy_cells,
+            standardizer=stored.standardizer,
         )
 
     def _numbers(self, rows: pa.RecordBatch) -> np.ndarray:

@@ -1,0 +1,118 @@
+"""Train the members of one recipe and then, where it may help, those of the other."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from deepcross._dataset.dataset import Dataset
+from deepcross._model.member import Member, by_recipe, joined
+from deepcross._model.model import Model, ValidationResult
+from deepcross._settings import Recipe, Settings
+from deepcross._threads import Threads
+from deepcross._training.checkpoint import Checkpoint
+from deepcross._training.distributed import ProcessGroup
+from deepcross._training.initialization import new_member, warm_start
+from deepcross._training.loop import Trained, TrainingLoop, saved_earlier_history
+from deepcross._training.mixing import Mix
+from deepcross._training.plan import TrainingPlan, member_count
+from deepcross._training.recipes import Choice, first_recipe, second_recipe
+from deepcross._training.validation import score_validation_rows
+
+logger = logging.getLogger("deepcross")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnsembleTraining:
+    dataset: Dataset
+    settings: Settings
+    threads: Threads
+    group: ProcessGroup
+    init_model: Model | None  # An update carries on all its members, with their weights.
+    checkpoint: Checkpoint | None
+    on_validation: Callable[[ValidationResult], object]
+
+    def run(self) -> Trained:
+        if self.init_model:
+            choices = [Choice(recipe, "") for recipe in by_recipe(self.init_model.members)]
+        else:
+            choices = [first_recipe(self.settings, self.dataset.encoder)]
+        first = self._train(choices[0], earlier=None)
+        if not self.init_model:
+            choices += filter(
+                None, [second_recipe(self.settings, choices[0].recipe, first.history)]
+            )
+        if len(choices) == 1:
+            return first
+        second = self._train(choices[1], earlier=first)
+        if self.init_model:
+            return Trained([*first.members, *second.members], second.history)
+        return Trained(self._mixed(first.members, second.members), second.history)
+
+    def train_on_valid(self, members: list[Member]) -> tuple[list[Member], Dataset]:
+        """Make one pass over the validation rows. The dataset that it returns has a new encoder."""
+        last = self.dataset.valid_as_training(self.settings.min_count)
+        trained = []
+        for recipe, own in by_recipe(members).items():
+            copies = warm_start(
+                own,
+                previous=self.dataset.encoder,
+                encoder=last.encoder,
+                settings=self.settings,
+                decay=1,
+            )
+            plan = self._plan(recipe, members=len(own)).for_last_pass(last)
+            trained += TrainingLoop(copies, last, plan, self.threads).run_all_epochs()
+        return trained, last
+
+    def _train(self, choice: Choice, *, earlier: Trained | None) -> Trained:
+        members = self._initial_members(choice.recipe, is_second=earlier is not None)
+        plan = self._plan(choice.recipe, members=len(members))
+        if not earlier and (history := saved_earlier_history(self.checkpoint, self.group)):
+            return Trained(members, history)  # The second recipe's loop restores their weights.
+        if not self.init_model:
+            logger.info(f"training the {choice.recipe} recipe, since {choice.reason}")
+            logger.info(f"  {plan.describe()}")
+        loop = TrainingLoop(members, self.dataset, plan, self.threads, earlier=earlier)
+        return loop.run_with_early_stopping(self.checkpoint, self.on_validation)
+
+    def _plan(self, recipe: Recipe, *, members: int) -> TrainingPlan:
+        return TrainingPlan.create(
+            self.settings,
+            self.dataset,
+            recipe,
+            members=members,
+            threads=self.threads.count,
+            group=self.group,
+            is_update=self.init_model is not None,
+        )
+
+    def _initial_members(self, recipe: Recipe, *, is_second: bool) -> list[Member]:
+        dataset, settings = self.dataset, self.settings
+        if self.init_model:
+            return warm_start(
+                by_recipe(self.init_model.members)[recipe],
+                previous=self.init_model.encoder,
+                encoder=dataset.encoder,
+                settings=settings,
+                decay=dataset.metadata.decay(),
+            )
+        layout, bias = dataset.encoder.for_recipe(recipe).layout, dataset.loss.initial_bias
+        generator = torch.Generator().manual_seed(settings.seed)
+        return [
+            new_member(layout, settings, recipe, output_bias=bias, generator=generator)
+            for _ in range(member_count(settings, rows=dataset.rows, is_second=is_second))
+        ]
+
+    def _mixed(self, first: list[Member], second: list[Member]) -> list[Member]:
+        """The members that the validation rows advise, with their weights."""
+        scored = [score_validation_rows(own, self.dataset, self.threads) for own in (first, second)]
+        mix = Mix.fit(self.dataset, *scored)
+        one, other = first[0].recipe, second[0].recipe
+        if mix.share in (0, 1):
+            kept, dropped = (other, one) if mix.share else (one, other)
+            logger.info(f"keeping the {kept} recipe, to which the {dropped} one adds nothing")
+            return second if mix.share else first
+        logger.info(f"keeping both recipes: {1 - mix.share:.0%} {one}, {mix.share:.0%} {other}")
+        return joined((first, mix.first_factor), (second, mix.second_factor))
