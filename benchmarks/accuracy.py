@@ -1,92 +1,89 @@
-"""Test AUC, log loss and time of deepcross and its peers on fixed splits.
+"""Test log loss of deepcross and its peers on fixed splits, and what each default adds.
 
-    python benchmarks/accuracy.py DATA [--sets bank ...] [--ablations]
+    python benchmarks/accuracy.py DATA [--sets bank ...] [--part peers|crosses|ablations]
+                                       [--seeds 1] [--run catboost ...]
 
-DATA holds one folder to a set, each with train.parquet, valid.parquet and test.parquet. The peers'
-figures are kept in results/peers.json, and a peer runs only where its figure is missing.
+DATA holds the sets that splits.py names. The peers' figures are those in results/peers.jsonl.
+--run first measures those peers on the sets where they have none.
 """
 
 import argparse
-import json
+from collections.abc import Iterator
 from pathlib import Path
-from statistics import mean
-from typing import Any
 
-from harness import HERE, NUMERIC, SETS, cell, cpu_name, run_peer, table, train_and_test
+import numpy as np
+import peer_results
+import splits
+from harness import cpu_name, table, train_and_test
+from intervals import lead
+from peer_results import PEERS, Figures
 
-PEERS = {
-    "catboost": "CatBoost",
-    "lightgbm": "LightGBM",
-    "logistic": "Logistic regression",
-    "fuxictr": "FuxiCTR DCNv2",
-}
-KEPT = HERE / "results" / "peers.json"
-FUXICTR_L2 = (0.001, 0.01, 0.1)
-SEEDS = 3
 ABLATIONS: dict[str, dict[str, object]] = {
-    "Statistics": {"statistics": 0},
     "Piecewise numbers": {"numbers": "log"},
     "L2 on the embeddings": {"embedding_l2": 0},
     "Several members": {"members": 1},
     "Weight averaging": {"averaging": False},
     "Batch norm and dropout": {"batch_norm": False, "dropout": 0},
-    "Cross layers": {"structure": "deep-only"},
     "Deep layers": {"structure": "cross-only"},
 }
-LARGE = "movielens-1m"  # A run on it is slow, so it gets one seed to an ablation.
 
 
-def measure_peer(peer: str, folder: Path) -> dict[str, Any]:
-    numeric = ["--numeric", *NUMERIC[folder.name]]
-    if peer != "fuxictr":
-        return run_peer("classic", "classic.py", peer, folder, *numeric)
-    grid = FUXICTR_L2[1:2] if folder.name == LARGE else FUXICTR_L2
-    runs = [run_peer(peer, "fuxi_accuracy.py", folder, "--l2", l2, *numeric) for l2 in grid]
-    return min(runs, key=lambda run: run["valid_log_loss"])
+def own_figures(folder: Path, seeds: int, **settings: object) -> Figures:
+    """The mean figures of some seeds."""
+    time = splits.SPLITS[folder.name].time
+    runs = [train_and_test(folder, seed, time=time, **settings) for seed in range(seeds)]
+    return {key: np.mean([run[key] for run in runs], axis=0) for key in runs[0]}
 
 
-def peer_figures(peer: str, folder: Path, *, again: bool = False) -> dict[str, Any]:
-    kept = json.loads(KEPT.read_text()) if KEPT.exists() else {}
-    if peer not in kept.setdefault(folder.name, {}) or again:
-        kept[folder.name][peer] = measure_peer(peer, folder) | {"cpu": cpu_name()}
-        KEPT.parent.mkdir(exist_ok=True)
-        KEPT.write_text(json.dumps(kept, indent=1) + "\n")
-    return kept[folder.name][peer]
+def against_peers(folder: Path, seeds: int) -> Iterator[str]:
+    own = own_figures(folder, seeds)
+    peers = {name: peer_results.kept(peer, folder.name) for peer, name in PEERS.items()}
+    yield f"{own['log_loss']:.4f}"
+    yield from (f"{found['log_loss']:.4f}" if found else "" for found in peers.values())
+    measured = {name: found for name, found in peers.items() if found}
+    best = min(measured, key=lambda name: measured[name]["log_loss"])
+    yield f"{lead(own, measured[best])}, {best}"
 
 
-def own_figures(folder: Path, seeds: int, **settings: object) -> dict[str, float]:
-    runs = [train_and_test(folder, seed, **settings) for seed in range(seeds)]
-    return {key: mean(run[key] for run in runs) for key in runs[0]}
+def crosses(folder: Path, seeds: int) -> Iterator[str]:
+    """One member, with and without cross layers: first with statistics, and then without."""
+    for statistics in ("auto", 0):
+        common = {"members": 1, "statistics": statistics}
+        crossed = own_figures(folder, seeds, **common)
+        yield f"{crossed['log_loss']:.4f}"
+        yield str(lead(crossed, own_figures(folder, seeds, **common, structure="deep-only")))
 
 
-def comparison(folders: list[Path]) -> str:
-    rows = {"deepcross": [own_figures(folder, SEEDS) for folder in folders]}
-    rows |= {name: [peer_figures(peer, f) for f in folders] for peer, name in PEERS.items()}
-    header = ["Log loss / AUC / time", *(folder.name for folder in folders)]
-    return table(header, ([name, *map(cell, figures)] for name, figures in rows.items()))
+def ablations(folder: Path, seeds: int) -> Iterator[str]:
+    whole = own_figures(folder, seeds, recipe="small")["log_loss"]
+    for settings in ABLATIONS.values():
+        loss = own_figures(folder, seeds, recipe="small", **settings)["log_loss"]
+        yield f"{loss / whole - 1:+.1%}"
 
 
-def ablations(folders: list[Path]) -> str:
-    def losses(**settings: object) -> list[float]:
-        seeds = (1 if folder.name == LARGE else SEEDS for folder in folders)
-        pairs = zip(folders, seeds, strict=True)
-        return [own_figures(*pair, **settings)["log_loss"] for pair in pairs]
-
-    base, rows = losses(), []
-    for name, settings in ABLATIONS.items():
-        pairs = zip(losses(**settings), base, strict=True)
-        rows.append([name, *(f"{loss / whole - 1:+.1%}" for loss, whole in pairs)])
-    return table(["Taken away", *(folder.name for folder in folders)], rows)
+PARTS = {
+    "peers": (against_peers, ["deepcross", *PEERS.values(), "Lead over the best peer"]),
+    "crosses": (crosses, ["With statistics", "Cross layers add", "Without", "Cross layers add"]),
+    "ablations": (ablations, list(ABLATIONS)),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--sets", nargs="+", default=SETS, choices=SETS)
-    parser.add_argument("--ablations", action="store_true", help="take each default away in turn")
+    parser.add_argument("--sets", nargs="+", default=list(splits.SPLITS), choices=splits.SPLITS)
+    parser.add_argument("--part", default="peers", choices=PARTS)
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--run", nargs="+", default=[], choices=PEERS)
     args = parser.parse_args()
-    folders = [args.data / name for name in args.sets]
-    print(cpu_name(), (ablations if args.ablations else comparison)(folders), sep="\n\n")
+    cells, header = PARTS[args.part]
+    print(cpu_name(), table(["Set", *header], []), sep="\n\n")
+    for name in args.sets:
+        folder = splits.folder(args.data, name)
+        for peer in args.run:
+            if not peer_results.kept(peer, name):
+                peer_results.keep(peer, name, peer_results.measure(peer, folder))
+        print("|", " | ".join([f"`{name}`", *cells(folder, args.seeds)]), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 
 COUNTS = [f"I{i}" for i in range(1, 14)]
 CATEGORIES = [f"C{i}" for i in range(1, 27)]
@@ -21,9 +22,26 @@ def draw(rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Labels, and ids of shape (39, rows). A value of rank k has a chance of about 1 / k."""
     sizes = np.array([MAX_COUNT] * len(COUNTS) + SIZES)
     ids = np.stack([((size + 1.0) ** rng.random(rows)).astype(np.int64) - 1 for size in sizes])
+    return (rng.random(rows) < probabilities(ids)).astype(np.int8), ids
+
+
+def probabilities(ids: np.ndarray) -> np.ndarray:
+    """The true click probabilities: every value has an effect, and two pairs of columns cross."""
     effects = np.sin((ids * 12.9898 + np.arange(len(ids))[:, None]).astype(np.float32))
     logits = -1.3 + 0.2 * effects.sum(0) + effects[13] * effects[14] + effects[0] * effects[18]
-    return (rng.random(rows) < 1 / (1 + np.exp(-logits))).astype(np.int8), ids
+    return 1 / (1 + np.exp(-logits))
+
+
+def write_parquet(path: Path, rows: int, seed: int) -> None:
+    """Write a Parquet file in which no cell is missing, so that the truth can be reached."""
+    rng = np.random.default_rng(seed)
+    types = [pa.int8(), *[pa.int64()] * len(COUNTS), *[pa.string()] * len(CATEGORIES)]
+    schema = pa.schema(zip(["label", *COUNTS, *CATEGORIES], types, strict=True))
+    with pyarrow.parquet.ParquetWriter(path, schema) as writer:
+        for start in range(0, rows, CHUNK):
+            labels, ids = draw(min(CHUNK, rows - start), rng)
+            columns = [labels, *ids[: len(COUNTS)], *map(_hexadecimal, ids[len(COUNTS) :])]
+            writer.write_table(pa.table(columns, schema=schema))
 
 
 def write(path: Path, rows: int, seed: int = 0, *, unique_column: bool = False) -> Path:

@@ -8,6 +8,7 @@ The logs are synthetic. With DATA, as for accuracy.py, it also times the report 
 import argparse
 import itertools
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -78,6 +79,23 @@ def criteo_seconds(folder: Path, scratch: Path) -> float:
     return run_deepcross("explain", model, folder / "test.parquet", "--out", scratch / "r.html")[1]
 
 
+def seconds_by_columns(columns: int) -> float:
+    """The time of `explain` and of one row's contributions, on half numbers and half categories."""
+    rng, rows = np.random.default_rng(0), 10_000
+    values = rng.integers(0, 10, (columns, rows))
+    cells = [
+        v + rng.random(rows) if i % 2 else np.char.add("v", v.astype(str))
+        for i, v in enumerate(values)
+    ]
+    X = pa.table(cells, [f"x{i}" for i in range(columns)])
+    y = rng.random(rows) < 0.2 + 0.04 * values[0] * (values[1] > 4)
+    model = DCNClassifier(random_state=0, recipe="small", epochs=1, members=1)
+    model.fit(X[: rows // 2], y[: rows // 2])
+    start = time.perf_counter()
+    model.explain(X[rows // 2 :], y[rows // 2 :]).contributions(X[:1])
+    return time.perf_counter() - start
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?")
@@ -92,6 +110,8 @@ def main() -> None:
         empty = [explained(*planted_log(100 + seed, 0)[:2]) for seed in range(args.seeds // 4)]
         none = sum(not any(cross["found"] for cross in found.crosses) for found in empty)
         rows.append(["No cross planted, and none found", f"{none} of {len(empty)}"])
+        seconds = " and ".join(f"{seconds_by_columns(columns):.0f} s" for columns in (50, 500))
+        rows.append(["One small network on 50 and on 500 columns", seconds])
         if args.data:
             seconds = criteo_seconds(args.data / "criteo", Path(scratch))
             rows.append(["The whole command on `criteo`, 741 pairs", f"{seconds:.0f} s"])

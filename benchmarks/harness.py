@@ -1,4 +1,4 @@
-"""What the benchmarks share: the data sets, the peers' environments and Markdown tables."""
+"""What the benchmarks share: the peers' environments, a run of deepcross, and Markdown tables."""
 
 import json
 import platform
@@ -12,26 +12,6 @@ from typing import Any
 HERE = Path(__file__).parent
 ENVIRONMENTS = HERE.parent / ".peers"
 
-# The peers cannot find roles themselves, so they are told which columns are numbers.
-NUMERIC = {
-    "movielens-1m": [],
-    "frappe": [],
-    "criteo": [f"I{i}" for i in range(1, 14)],
-    "amazon": [],
-    "bank": [
-        "age",
-        "campaign",
-        "pdays",
-        "previous",
-        "emp.var.rate",
-        "cons.price.idx",
-        "cons.conf.idx",
-        "euribor3m",
-        "nr.employed",
-    ],
-}
-SETS = list(NUMERIC)
-
 # One list of arguments for each `pip install`, in order.
 TORCH = ["torch==2.13.0"]
 INSTALLS = {
@@ -41,6 +21,7 @@ INSTALLS = {
         TORCH,
         ["fuxictr==2.3.9", "numpy<2", "polars<2", "pandas<3", "scikit-learn<1.5", "pyarrow<21"],
     ],
+    "tabkit": [TORCH, ["pytabkit==1.8.0", "pyarrow"]],
     "torchrec": [
         TORCH,
         ["fbgemm-gpu-cpu==1.8.0", "tensordict", "torchmetrics==1.0.3", "tqdm"],
@@ -71,22 +52,24 @@ def run_peer(name: str, script: str, *args: object) -> dict[str, Any]:
 def train_and_test(folder: Path, seed: int = 0, **settings: object) -> dict[str, Any]:
     """Test figures of deepcross on a split, and the seconds from reading the files to a model."""
     import pyarrow.parquet as pq
-    from sklearn.metrics import log_loss, roc_auc_score
+    from peers.figures import figures
 
     from deepcross import DCNClassifier
 
-    def read(part: str) -> tuple[Any, Any]:
-        rows = pq.read_table(folder / f"{part}.parquet")
+    def read(*parts: str) -> tuple[Any, Any]:
+        rows = pq.read_table([folder / f"{part}.parquet" for part in parts])
         return rows.drop_columns("label"), rows["label"].to_numpy()
 
     start = time.perf_counter()
-    X_val, y_val = read("valid")
     model = DCNClassifier(random_state=seed, **settings)
-    model.fit(*read("train"), X_val=X_val, y_val=y_val)
+    if settings.get("time"):  # It holds out the latest rows itself, and learns from them last.
+        model.fit(*read("train", "valid"))
+    else:
+        X_val, y_val = read("valid")
+        model.fit(*read("train"), X_val=X_val, y_val=y_val)
     seconds = time.perf_counter() - start
     X, y = read("test")
-    scores = model.predict_proba(X)[:, 1]
-    return {"auc": roc_auc_score(y, scores), "log_loss": log_loss(y, scores), "seconds": seconds}
+    return figures(y, model.predict_proba(X)[:, 1]) | {"seconds": seconds}
 
 
 def run_deepcross(*args: object) -> tuple[str, float]:

@@ -25,8 +25,9 @@ import criteo_shaped
 import numpy as np
 import pyarrow.csv
 import pyarrow.parquet as pq
-from harness import SETS, cpu_name, run_deepcross, run_peer, table
+from harness import cpu_name, run_deepcross, run_peer, table
 from sklearn.metrics import roc_auc_score
+from splits import TIMED_SETS
 from steps import RANK_64
 
 from deepcross._runtime import Scorer
@@ -171,7 +172,7 @@ def main() -> None:
             )
         print(cpu_name(), table(HEADER, lines), loaded, sep="\n\n", flush=True)
         if args.data:
-            lines = [quantized(args.data / name, Path(scratch)) for name in SETS]
+            lines = [quantized(args.data / name, Path(scratch)) for name in TIMED_SETS]
             print("", table(["Set", "File", "With int8", "Change in AUC"], lines), sep="\n")
 
 

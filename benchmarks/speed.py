@@ -13,10 +13,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-import accuracy
 import criteo_shaped
+import peer_results
 import steps
-from harness import SETS, cpu_name, run_deepcross, run_peer, table
+from harness import cpu_name, run_deepcross, run_peer, table
+from splits import TIMED_SETS
 
 from deepcross._settings import Settings
 
@@ -51,9 +52,9 @@ def files(scratch: Path, repeats: int) -> Iterator[list[str]]:
 def defaults(folders: list[Path], scratch: Path, repeats: int) -> Iterator[list[str]]:
     for folder in folders:
         model = scratch / folder.name
-        peers = [accuracy.peer_figures("catboost", folder, again=True)]
+        peers = [peer_results.measure("catboost", folder)]
         if peers[0]["seconds"] < LONG:
-            peers += [accuracy.measure_peer("catboost", folder) for _ in range(repeats - 1)]
+            peers += [peer_results.measure("catboost", folder) for _ in range(repeats - 1)]
         flags = "--label", "label", "--valid", folder / "valid.parquet", "--out", model
         own = own_seconds(repeats, "train", folder / "train.parquet", *flags)
         figures, _ = run_deepcross("evaluate", model, folder / "test.parquet", "--json")
@@ -66,7 +67,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--parts", nargs="+", default=["steps", "files", "defaults"])
-    parser.add_argument("--sets", nargs="+", default=SETS, choices=SETS)
+    parser.add_argument("--sets", nargs="+", default=TIMED_SETS, choices=TIMED_SETS)
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
     print(

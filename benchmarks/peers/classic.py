@@ -12,7 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import log_loss, roc_auc_score
+from figures import figures
+from sklearn.metrics import log_loss
 
 Scorer = Callable[[pd.DataFrame], np.ndarray]
 PATIENCE = 50
@@ -29,16 +30,20 @@ def features(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.drop(columns="label")
 
 
-def catboost(train: pd.DataFrame, valid: pd.DataFrame, categorical: list[str]) -> Scorer:
+def catboost(
+    train: pd.DataFrame, valid: pd.DataFrame, categorical: list[str], *, refit: bool = False
+) -> Scorer:
+    """With `refit`, it is trained again on both parts, for as many rounds as did best."""
     from catboost import CatBoostClassifier
 
-    model = CatBoostClassifier(
-        cat_features=categorical,
-        early_stopping_rounds=PATIENCE,
-        verbose=False,
-        allow_writing_files=False,
-    )
+    options = {"cat_features": categorical, "verbose": False, "allow_writing_files": False}
+    model = CatBoostClassifier(**options, early_stopping_rounds=PATIENCE)
     model.fit(features(train), train.label, eval_set=(features(valid), valid.label))
+    if refit:
+        rounds, rate = model.tree_count_, model.learning_rate_
+        model = CatBoostClassifier(**options, iterations=rounds, learning_rate=rate)
+        both = pd.concat([train, valid])
+        model.fit(features(both), both.label)
     return lambda frame: model.predict_proba(features(frame))[:, 1]
 
 
@@ -92,18 +97,19 @@ def main() -> None:
     parser.add_argument("peer", choices=peers)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--numeric", nargs="*", default=[])
+    parser.add_argument("--refit", action="store_true", help="for CatBoost on a log split by time")
     args = parser.parse_args()
+    options = {"refit": True} if args.refit else {}
 
     start_up, start = time.process_time(), time.perf_counter()
     train, valid = (read(args.folder / f"{p}.parquet", args.numeric) for p in ("train", "valid"))
     categorical = [name for name in features(train) if name not in args.numeric]
-    score = peers[args.peer](train, valid, categorical)
+    score = peers[args.peer](train, valid, categorical, **options)
     seconds = time.perf_counter() - start
 
     test = read(args.folder / "test.parquet", args.numeric)
     scores = score(test)
-    figures = {"auc": roc_auc_score(test.label, scores), "log_loss": log_loss(test.label, scores)}
-    print(json.dumps({**figures, "seconds": seconds, "start_up": start_up}))
+    print(json.dumps(figures(test.label, scores) | {"seconds": seconds, "start_up": start_up}))
 
 
 if __name__ == "__main__":

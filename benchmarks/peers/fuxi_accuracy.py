@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from figures import figures
 from fuxi_dcn import DCNv2, loader, preprocess
 from fuxictr.pytorch.torch_utils import seed_everything
 
@@ -63,9 +64,9 @@ def main() -> None:
         batches = {part: loader(processor, part, batch_size) for part in PARTS}
         model.fit(batches["train"], epochs=100, validation_data=batches["valid"])
         seconds = time.perf_counter() - start
-        valid, test = model.evaluate(batches["valid"]), model.evaluate(batches["test"])
-    figures = {"auc": test["AUC"], "log_loss": test["logloss"], "seconds": seconds}
-    print(json.dumps({**figures, "valid_log_loss": valid["logloss"], "l2": args.l2}))
+        valid_log_loss = model.evaluate(batches["valid"])["logloss"]
+        test = figures(frames["test"].label, model.predict(batches["test"]))
+    print(json.dumps(test | {"seconds": seconds, "valid_log_loss": valid_log_loss, "l2": args.l2}))
 
 
 if __name__ == "__main__":
