@@ -51,6 +51,21 @@ CASES = {
         np.sort(rng.choice(10**4, 60))[rng.integers(0, 60, ROWS)],
         "categorical",
     ),
+    "codes and a placeholder": (
+        "x",
+        [*rng.choice(30_000, 150)[rng.integers(0, 150, ROWS - 3)], *[99_999] * 3],
+        "categorical",
+    ),
+    "codes in steps of ten": (
+        "x",
+        10 * (rng.geometric(0.05, ROWS) * rng.choice([2, 2, 2, 1], ROWS)),
+        "categorical",
+    ),
+    "codes that few rows have": (
+        "x",
+        [*[0] * (ROWS - 80), *np.resize([914, 2174, 4650, 7298, 9386], 80)],
+        "categorical",
+    ),
     "a block of codes": ("x", rng.integers(700, 1000, ROWS), "categorical"),
     "two codes": ("cost", 7001 + COUNTS % 2, "categorical"),
     "leading zeros": ("x", [f"{n:03}" for n in COUNTS], "categorical"),

@@ -31,17 +31,21 @@ def is_jagged(numbers: NDArray[np.float64], counts: NDArray[np.float64]) -> bool
     rises = np.sort(np.maximum(counts - before - 2 * np.sqrt(counts + before), 0))
     # Leave out the two largest rises: a real count may peak at 0 and at a placeholder like 999.
     others = counts.sum() - rises[-2:].sum()
-    return bool(rises[:-2].sum() > max(others / 10, counts.sum() / 50))
+    return bool(rises[:-2].sum() > max(others / 10, counts.sum() / 100))
 
 
 def is_rounded_measurement(numbers: NDArray[np.float64], counts: NDArray[np.float64]) -> bool:
     """Whether jagged values, such as prices or distances on a grid, make one smooth hill.
 
-    Ids in order of first appearance make one too, but they start 0, 1, 2 and so on.
+    Ids in order of first appearance make one too, but their least values are evenly spaced.
     """
-    if len(numbers) < 2 * WINDOWS or numbers[WINDOWS] - numbers[0] < 3 * WINDOWS:
+    if len(numbers) < 2 * WINDOWS:
         return False
-    shares = np.histogram(numbers, WINDOWS, weights=counts)[0] / counts.sum()
+    if numbers[WINDOWS] - numbers[0] < 3 * WINDOWS * np.diff(numbers).min():
+        return False
+    # A placeholder such as 99999 would stretch the range, and any shape would then thin out.
+    ends = np.quantile(numbers, [0, 0.99], method="inverted_cdf")
+    shares = np.histogram(numbers, WINDOWS, tuple(ends), weights=counts)[0] / counts.sum()
     climb = np.maximum(np.diff(shares, prepend=0), 0).sum()  # On one hill, it is the peak's height.
-    thins_out = shares[-1] < shares.max() / 10
+    thins_out = shares[-WINDOWS // 4 :].max() < shares.max() / 4
     return bool(shares.max() < 1 / 3 and climb < 1.25 * shares.max() and thins_out)
