@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from deepcross._features.quantiles import capped_quantiles
 from deepcross._jit import kernel
 
 KNEE = (
@@ -35,17 +36,17 @@ class Standardizer:
     flags_missing: bool = False
 
     @classmethod
-    def fit(cls, numbers: np.ndarray, quantiles: np.ndarray, *, flags_missing: bool) -> Self:
-        """Fit to finite `numbers`, and to their distinct `quantiles` from least to greatest."""
-        center = float(np.quantile(numbers, 0.5, method="lower"))
+    def fit(cls, numbers: np.ndarray, *, flags_missing: bool) -> Self:
+        """Fit to some finite numbers."""
+        shares = np.array([0, 0.16, 0.5, 0.84, 1])
+        least, lower, center, upper, greatest = capped_quantiles(numbers, shares).tolist()
         # In a normal distribution this is the standard deviation. A flag's is half its range.
-        lower, upper = np.quantile(quantiles, [0.16, 0.84], method="nearest").tolist()
         spread = (upper - lower) / 2 or 1.0
         return cls(
             center=center,
             spread=spread,
-            low=max((float(quantiles[0]) - center) / spread, -MAX_SPREADS),
-            high=min((float(quantiles[-1]) - center) / spread, MAX_SPREADS),
+            low=max((least - center) / spread, -MAX_SPREADS),
+            high=min((greatest - center) / spread, MAX_SPREADS),
             flags_missing=flags_missing,
         )
 

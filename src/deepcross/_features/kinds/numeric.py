@@ -22,6 +22,7 @@ from deepcross._features.feature import Feature
 from deepcross._features.fields import Field
 from deepcross._features.keys import number_keys, scrambled
 from deepcross._features.layout import DenseSlot
+from deepcross._features.quantiles import piece_edges
 from deepcross._features.standardizer import Standardizer
 from deepcross._features.vocabulary import (
     FIRST_ID,
@@ -33,7 +34,6 @@ from deepcross._features.vocabulary import (
 from deepcross._jit import kernel
 from deepcross._settings import Role, Settings
 
-MAX_PIECES = 16  # Of the piecewise-linear encoding.
 MAX_EDGE = 1e300  # Infinity counts as this, so that differences of edges stay finite.
 
 # A value with this many rows is frequent, and gets an id of its own.
@@ -101,13 +101,15 @@ class NumericFeature(Feature):
         has_missing = len(numbers) < len(rows)
         if not len(numbers):
             numbers = np.zeros(1)
-        quantiles = np.unique(_quantiles(numbers))
-        edges = np.unique(_signed_log(quantiles[[0, -1]])) if self.logarithmic else quantiles
+        if self.logarithmic:
+            edges = np.unique(_signed_log(np.array([numbers.min(), numbers.max()])))
+        else:
+            edges = piece_edges(numbers)
         if len(edges) == 1:
             logger.info(
                 f'column "{self.column}" is constant in {len(rows):,} rows, so its size is unused'
             )
-        standardizer = Standardizer.fit(numbers, quantiles, flags_missing=has_missing)
+        standardizer = Standardizer.fit(numbers, flags_missing=has_missing)
         return replace(self, edges=tuple(edges.tolist()), standardizer=standardizer)
 
     def standardized(self) -> Self:
@@ -236,23 +238,6 @@ class BinningBuilder(VocabularyBuilder):
 def _bin_starts(ordered: np.ndarray, bins: int) -> np.ndarray:
     """The lowest number of each of up to `bins` bins, which hold about equal shares."""
     return np.unique(ordered[np.arange(bins) * len(ordered) // max(bins, 1)])
-
-
-def _quantiles(numbers: np.ndarray) -> np.ndarray:
-    """Quantiles in which no value weighs more than one piece, so that a spike takes only one.
-
-    >>> _quantiles(np.array([0] * 900 + [*range(1, 151)]))[:5].tolist()
-    [0, 0, 10, 20, 30]
-    """
-    distinct, counts = np.unique(numbers, return_counts=True)
-    if len(distinct) <= MAX_PIECES + 1:
-        return distinct
-    largest = np.sort(counts)[::-1][:MAX_PIECES]
-    rows_left = len(numbers) - np.cumsum(largest) + largest
-    rows_in_a_piece = (rows_left / np.arange(MAX_PIECES, 0, -1)).min()
-    weights = np.minimum(counts, rows_in_a_piece)
-    shares = np.linspace(0, 1, MAX_PIECES + 1)
-    return np.asarray(np.quantile(distinct, shares, method="inverted_cdf", weights=weights))
 
 
 def _signed_log(numbers: np.ndarray) -> np.ndarray:
