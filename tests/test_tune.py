@@ -96,6 +96,11 @@ def test_no_trial_drops_a_recipe_that_the_start_has_set(search):
     assert {settings.recipe for settings in seen.tried} == {"auto", "small", "both"}
 
 
+def test_a_fixed_recipe_is_kept_though_a_linear_member_joined_it(search):
+    seen = search(30, lambda settings: 0.5, START.updated({"recipe": "large"}))
+    assert {settings.recipe for settings in seen.tried} == {"large"}
+
+
 def test_the_start_wins_if_every_trial_is_worse_however_little(search):
     seen = search(100, lambda settings: 1e-9 * (settings != START))
     assert len(seen.tried) > 5

@@ -88,7 +88,7 @@ def _new_study(start: Settings, *, recipe: str) -> optuna.Study:
         sampler=optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=start.seed % 2**32),
         pruner=optuna.pruners.MedianPruner(n_startup_trials=1),
     )
-    recipe = recipe if recipe in _recipes(start) else "both"
+    recipe = recipe if recipe in _recipes(start) else _recipes(start)[-1]
     study.enqueue_trial(
         {
             "recipe": recipe,

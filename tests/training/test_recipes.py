@@ -82,6 +82,12 @@ def test_an_update_trains_every_member_and_keeps_its_weight(default):
     assert log_loss(y, updated.predict_proba(X)) < log_loss(y, default.predict_proba(X))
 
 
+def test_an_update_warns_of_a_setting_that_none_of_its_members_has(caplog):
+    model = DCNClassifier(large_hidden=[4], members=1, epochs=1).fit(*waves(300, 0))
+    DCNClassifier(learning_rate=0.5).fit(*waves(300, 1), init_model=model)
+    assert 'setting "learning_rate" has no effect: the model has no small network' in caplog.text
+
+
 def test_both_recipes_learn_from_the_latest_rows(train, caplog, monkeypatch):
     monkeypatch.setattr(Mix, "fit", lambda *_: Mix(share=0.5, first_factor=0.5, second_factor=0.5))
     caplog.set_level(logging.INFO, "deepcross")
@@ -127,8 +133,9 @@ def saving_until(count):
         (2, {}, 3, ["large", "small"]),
         (1, {}, 3, ["small"]),
         (0, {}, 30, ["small", "large"]),
-        (2, {"epochs": 5}, 3, ["large"]),
-        (2, {"members": 1}, 3, ["large"]),
+        (2, {"epochs": 5, "members": 1}, 3, ["large", "small"]),
+        (2, {"numbers": "log"}, 30, ["small"]),
+        (0, {"recipe": "large", "large_dropout": 0.1, "statistics": 0}, 3, ["large"]),
         (2, {"hidden": [8]}, 30, ["small"]),
         (2, {"plain": True}, 30, ["small"]),
         (0, {"large_dropout": 0.1}, 3, ["large"]),

@@ -9,7 +9,7 @@ from deepcross.nn import GatedCross, LowRankCross, MatrixCross
 
 
 def block_norms(model: Model) -> np.ndarray | None:
-    """The norm for each pair of columns, as the root mean square over the members.
+    """The norm for each pair of columns, as the weighted root mean square over the members.
 
     None if the first layer has no such matrix. The target statistics are left out.
     """
@@ -25,7 +25,8 @@ def block_norms(model: Model) -> np.ndarray | None:
         of_column = _inputs_of_columns(member.layout, model.encoder.columns)
         squares = np.square(weight.detach().numpy())
         squared_norms.append(of_column @ (of_column @ squares.T).T)
-    return np.asarray(np.sqrt(np.mean(squared_norms, axis=0)))
+    weights = [max(member.weight, 1e-12) for member in model.members]
+    return np.asarray(np.sqrt(np.average(squared_norms, axis=0, weights=weights)))
 
 
 def _inputs_of_columns(layout: Layout, columns: list[str]) -> sparse.csr_array:

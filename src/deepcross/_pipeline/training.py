@@ -25,7 +25,7 @@ from deepcross._training.checkpoint import Checkpoint
 from deepcross._training.distributed import ProcessGroup
 from deepcross._training.ensemble import EnsembleTraining
 from deepcross._training.plan import choose_device
-from deepcross._training.recipes import check_recipe
+from deepcross._training.recipes import check_recipe, warn_of_unused_settings
 from deepcross._training.validation import score_blocks, score_validation_rows
 
 SINGLE_PROCESS = ProcessGroup()
@@ -57,7 +57,9 @@ def train(
 def build_dataset(job: Job, *, group: ProcessGroup = SINGLE_PROCESS) -> Iterator[Dataset]:
     """Encode the job's rows to scratch files, which last for the `with` block."""
     choose_device(job.settings)  # A missing GPU is better found before the log is read.
-    if not job.init_model:
+    if job.init_model:
+        warn_of_unused_settings(job.settings, job.init_model)
+    else:
         check_recipe(job.settings.in_effect())
     origin = Origin(metadata=TrainingMetadata(), file_digests=job.file_digests)
     if model := job.init_model:

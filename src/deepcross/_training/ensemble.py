@@ -34,21 +34,7 @@ class EnsembleTraining:
     on_validation: Callable[[ValidationResult], object]
 
     def run(self) -> Trained:
-        if self.init_model:
-            choices = [Choice(recipe, "") for recipe in by_recipe(self.init_model.members)]
-        else:
-            choices = [first_recipe(self.settings, self.dataset.encoder)]
-        first = self._train(choices[0], earlier=None)
-        if not self.init_model:
-            choices += filter(
-                None, [second_recipe(self.settings, choices[0].recipe, first.history)]
-            )
-        if len(choices) == 1:
-            return first
-        second = self._train(choices[1], earlier=first)
-        if self.init_model:
-            return Trained([*first.members, *second.members], second.history)
-        return Trained(self._mixed(first.members, second.members), second.history)
+        return self._update(self.init_model) if self.init_model else self._train_anew()
 
     def train_on_valid(self, members: list[Member]) -> tuple[list[Member], Dataset]:
         """Make one pass over the validation rows. The dataset that it returns has a new encoder."""
@@ -66,15 +52,39 @@ class EnsembleTraining:
             trained += TrainingLoop(copies, last, plan, self.threads).run_all_epochs()
         return trained, last
 
-    def _train(self, choice: Choice, *, earlier: Trained | None) -> Trained:
-        members = self._initial_members(choice.recipe, is_second=earlier is not None)
-        plan = self._plan(choice.recipe, members=len(members))
-        if not earlier and (history := saved_earlier_history(self.checkpoint, self.group)):
+    def _train_anew(self) -> Trained:
+        choice = first_recipe(self.settings, self.dataset.encoder)
+        first = self._train_first(self._new_members(choice, is_second=False))
+        if not (other := second_recipe(self.settings, choice.recipe, first.history)):
+            return first
+        second = self._train(self._new_members(other, is_second=True), partners=first)
+        return Trained(self._mixed(first.members, second.members), second.history)
+
+    def _update(self, model: Model) -> Trained:
+        members, *others = (
+            warm_start(
+                own,
+                previous=model.encoder,
+                encoder=self.dataset.encoder,
+                settings=self.settings,
+                decay=self.dataset.metadata.decay(),
+            )
+            for own in by_recipe(model.members).values()
+        )
+        if not others:
+            return self._train_first(members)
+        first = self._train_first(members, partners=Trained(others[0], history=[]))
+        second = self._train(others[0], partners=first)
+        return Trained([*first.members, *second.members], second.history)
+
+    def _train_first(self, members: list[Member], partners: Trained | None = None) -> Trained:
+        if history := saved_earlier_history(self.checkpoint, self.group):
             return Trained(members, history)  # The second recipe's loop restores their weights.
-        if not self.init_model:
-            logger.info(f"training the {choice.recipe} recipe, since {choice.reason}")
-            logger.info(f"  {plan.describe()}")
-        loop = TrainingLoop(members, self.dataset, plan, self.threads, earlier=earlier)
+        return self._train(members, partners)
+
+    def _train(self, members: list[Member], partners: Trained | None) -> Trained:
+        plan = self._plan(members[0].recipe, members=len(members))
+        loop = TrainingLoop(members, self.dataset, plan, self.threads, partners=partners)
         return loop.run_with_early_stopping(self.checkpoint, self.on_validation)
 
     def _plan(self, recipe: Recipe, *, members: int) -> TrainingPlan:
@@ -88,21 +98,16 @@ class EnsembleTraining:
             is_update=self.init_model is not None,
         )
 
-    def _initial_members(self, recipe: Recipe, *, is_second: bool) -> list[Member]:
-        dataset, settings = self.dataset, self.settings
-        if self.init_model:
-            return warm_start(
-                by_recipe(self.init_model.members)[recipe],
-                previous=self.init_model.encoder,
-                encoder=dataset.encoder,
-                settings=settings,
-                decay=dataset.metadata.decay(),
-            )
+    def _new_members(self, choice: Choice, *, is_second: bool) -> list[Member]:
+        dataset, settings, recipe = self.dataset, self.settings, choice.recipe
+        count = member_count(settings, rows=dataset.rows, is_second=is_second)
+        logger.info(f"training the {recipe} recipe, since {choice.reason}")
+        logger.info(f"  {self._plan(recipe, members=count).describe()}")
         layout, bias = dataset.encoder.for_recipe(recipe).layout, dataset.loss.initial_bias
         generator = torch.Generator().manual_seed(settings.seed)
         return [
             new_member(layout, settings, recipe, output_bias=bias, generator=generator)
-            for _ in range(member_count(settings, rows=dataset.rows, is_second=is_second))
+            for _ in range(count)
         ]
 
     def _mixed(self, first: list[Member], second: list[Member]) -> list[Member]:

@@ -60,7 +60,7 @@ class Segment(NamedTuple):
 
 
 class TrainingLoop:
-    """Trains members in step with each other. They are validated together with `earlier` ones.
+    """Trains members in step with each other. `partners` are the other recipe's, which stay fixed.
 
     Every random choice follows from the seed and the progress, so a checkpoint holds no generator.
     """
@@ -72,18 +72,18 @@ class TrainingLoop:
         plan: TrainingPlan,
         threads: Threads,
         *,
-        earlier: Trained | None = None,
+        partners: Trained | None = None,
     ) -> None:
         self._dataset = dataset.for_recipe(plan.recipe)
-        self._earlier = earlier
-        self._validator = Validator(dataset, plan, threads, earlier.members if earlier else [])
+        self._partners = partners
+        self._validator = Validator(dataset, plan, threads, partners.members if partners else [])
         self._plan = plan
         self._threads = threads
         self._averages = copy.deepcopy(members)
         self._best = copy.deepcopy(members)
         rng = np.random.default_rng([plan.settings.seed, 1])
         self._trainers = [_trainer(member, plan, rng) for member in members]
-        self._progress = TrainingProgress(earlier_history=earlier.history if earlier else [])
+        self._progress = TrainingProgress(earlier_history=partners.history if partners else [])
 
     def run_all_epochs(self) -> list[Member]:
         """Train without validating, and return the averaged members."""
@@ -204,9 +204,9 @@ class TrainingLoop:
 
     def _has_stalled(self) -> bool:
         checks, patience = self._progress.checks, self._plan.patience
-        if self._earlier and not self._plan.is_update:
+        if self._partners and not self._plan.is_update:
             own_losses = [check.own_log_loss for check in checks]
-            rival = min(result.log_loss for result in self._earlier.history)
+            rival = min(result.log_loss for result in self._partners.history)
             if stopping.is_catching_up(own_losses, patience, rival=rival):
                 return False
         return stopping.has_stalled([check.result.log_loss for check in checks], patience)
@@ -220,9 +220,9 @@ class TrainingLoop:
 
     def _tensors(self) -> dict[str, torch.Tensor]:
         """Views of every tensor that a checkpoint holds."""
-        earlier = self._earlier.members if self._earlier else []
+        partners = self._partners.members if self._partners else []
         parts = [trainer.tensors() for trainer in self._trainers]
-        parts += [member.state_dict() for member in (*self._averages, *self._best, *earlier)]
+        parts += [member.state_dict() for member in (*self._averages, *self._best, *partners)]
         return {
             f"{number}.{name}": tensor
             for number, part in enumerate(parts)

@@ -1,16 +1,20 @@
 """Which recipes are trained, and in which order."""
 
+import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from deepcross._errors import DeepcrossError
 from deepcross._features.encoder import Encoder
-from deepcross._model.model import ValidationResult
+from deepcross._model.model import Model, ValidationResult
 from deepcross._settings import Recipe, Role, Settings
 
 # Noise soon stops a small network. It lacks capacity if it gains for this many epochs, and the
 # second half of them lowers its loss by this share.
 UNDERFITTING_EPOCHS, UNDERFITTING_GAIN = 10, 0.03
+SMALL_INPUTS = ("numbers", "statistics")  # These settings shape inputs that only it reads.
+
+logger = logging.getLogger("deepcross")
 
 
 class Choice(NamedTuple):
@@ -25,16 +29,25 @@ def check_recipe(settings: Settings) -> None:
             names := settings.changed_in(recipe)
         ):
             raise DeepcrossError(
-                f'setting "{names[0]}" is for the {recipe} recipe, but "recipe" is '
-                f'"{settings.recipe}".\nLeave it out, or set recipe = "both".'
+                f'setting "{names[0]}" is for the {recipe} recipe, but only the {settings.recipe} '
+                f'one is to be trained.\nLeave it out, or set recipe = "both".'
             )
+
+
+def warn_of_unused_settings(settings: Settings, model: Model) -> None:
+    """Warn if an update of the model changes a setting of a recipe that the model lacks."""
+    for recipe in set(Recipe) - {member.recipe for member in model.members}:
+        for name in recipe.setting_names:
+            if getattr(settings, name) != getattr(model.settings, name):
+                logger.warning(f'setting "{name}" has no effect: the model has no {recipe} network')
 
 
 def first_recipe(settings: Settings, encoder: Encoder) -> Choice:
     if settings.recipe in ("small", "large"):
         return Choice(Recipe(settings.recipe), "the settings ask for it")
-    if settings.recipe == "auto" and len(changed := _changed_recipes(settings)) == 1:
-        return Choice(changed[0], f"{settings.changed_in(changed[0])[0]} is set")
+    if settings.recipe == "auto" and len(changed := _changed_settings(settings)) == 1:
+        [(recipe, names)] = changed.items()
+        return Choice(recipe, f"{names[0]} is set")
     numbers = sum(feature.role is Role.numeric for feature in encoder.features)
     columns = len(encoder.features)
     if 2 * numbers >= columns:
@@ -47,11 +60,10 @@ def second_recipe(
 ) -> Choice | None:
     """The recipe to try beside the `first`, whose training had that `history`."""
     other = Recipe.small if first is Recipe.large else Recipe.large
-    changed = _changed_recipes(settings)
-    if settings.recipe == "both" or len(changed) == 2:
+    changed = _changed_settings(settings)
+    if settings.recipe == "both" or (settings.recipe == "auto" and len(changed) == 2):
         return Choice(other, "the settings ask for both")
-    is_fixed = changed or (settings.recipe, settings.members, settings.epochs) != ("auto",) * 3
-    if is_fixed:
+    if changed or settings.recipe != "auto":
         return None
     if other is Recipe.small:
         return Choice(other, "its statistics and ranges may add to the large one")
@@ -63,5 +75,8 @@ def second_recipe(
     return Choice(other, f"the small one still gained {gain:.0%} after {halfway.epoch:.0f} epochs")
 
 
-def _changed_recipes(settings: Settings) -> list[Recipe]:
-    return [recipe for recipe in Recipe if settings.changed_in(recipe)]
+def _changed_settings(settings: Settings) -> dict[Recipe, list[str]]:
+    """The settings that are not at their defaults, by the one recipe on which they have effect."""
+    changed = {recipe: settings.changed_in(recipe) for recipe in Recipe}
+    changed[Recipe.small] += [n for n in SMALL_INPUTS if getattr(settings, n) != "auto"]
+    return {recipe: names for recipe, names in changed.items() if names}

@@ -28,34 +28,34 @@ class Diverged(DeepcrossError):
 
 @dataclass(frozen=True)
 class Check:
-    result: ValidationResult  # Of the whole model, with any members that were trained earlier.
+    result: ValidationResult  # Of the whole model, with the other recipe's members.
     own_log_loss: float  # Of the members in training alone.
 
 
 @dataclass
 class Validator:
-    """Measures members in training, once calibrated, together with some `earlier` members."""
+    """Measures members in training, once calibrated, beside the other recipe's `partners`."""
 
     dataset: Dataset
     plan: TrainingPlan
     threads: Threads
-    earlier: Sequence[Member]
+    partners: Sequence[Member]
 
     def check(self, members: Sequence[Member], epoch: float) -> Check:
         own = score_validation_rows(members, self.dataset, self.threads, self.plan.dtype)
         whole = own_metrics = self._metrics(own)
-        if self.earlier:
+        if self.partners:
             if self.plan.is_update:  # The members keep their weights.
-                share = len(members) / (len(members) + len(self.earlier))
+                share = len(members) / (len(members) + len(self.partners))
                 mix = Mix(share=share, first_factor=1 - share, second_factor=share)
             else:
-                mix = Mix.fit(self.dataset, self._earlier_rows, own)
-            whole = self._metrics(mix.apply(self._earlier_rows, own))
+                mix = Mix.fit(self.dataset, self._partner_rows, own)
+            whole = self._metrics(mix.apply(self._partner_rows, own))
         return Check(ValidationResult(epoch, whole.log_loss, whole.auc), own_metrics.log_loss)
 
     @functools.cached_property
-    def _earlier_rows(self) -> ScoredRows:
-        return score_validation_rows(self.earlier, self.dataset, self.threads, self.plan.dtype)
+    def _partner_rows(self) -> ScoredRows:
+        return score_validation_rows(self.partners, self.dataset, self.threads, self.plan.dtype)
 
     def _metrics(self, rows: ScoredRows) -> Metrics:
         return self.dataset.target.calibrated(rows).metrics(rows)
