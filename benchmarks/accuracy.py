@@ -46,12 +46,19 @@ def against_peers(folder: Path, seeds: int) -> Iterator[str]:
 
 
 def crosses(folder: Path, seeds: int) -> Iterator[str]:
-    """One member, with and without cross layers: first with statistics, and then without."""
+    """One network's lead over the same without cross layers, with statistics and without.
+
+    A set that the large recipe leads on gets a large network, which never has statistics.
+    """
+    recipe = splits.SPLITS[folder.name].recipe
     for statistics in ("auto", 0):
-        common = {"members": 1, "statistics": statistics}
+        if recipe == "large" and statistics:
+            yield ""
+            continue
+        common = {"recipe": recipe, "members": 1, "statistics": statistics}
         crossed = own_figures(folder, seeds, **common)
-        yield f"{crossed['log_loss']:.4f}"
-        yield str(lead(crossed, own_figures(folder, seeds, **common, structure="deep-only")))
+        uncrossed = own_figures(folder, seeds, **common, structure="deep-only")
+        yield f"{crossed['log_loss']:.4f}, {lead(crossed, uncrossed)}"
 
 
 def ablations(folder: Path, seeds: int) -> Iterator[str]:
@@ -63,7 +70,7 @@ def ablations(folder: Path, seeds: int) -> Iterator[str]:
 
 PARTS = {
     "peers": (against_peers, ["deepcross", *PEERS.values(), "Lead over the best peer"]),
-    "crosses": (crosses, ["With statistics", "Cross layers add", "Without", "Cross layers add"]),
+    "crosses": (crosses, ["With statistics", "Without"]),
     "ablations": (ablations, list(ABLATIONS)),
 }
 

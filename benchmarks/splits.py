@@ -22,6 +22,7 @@ class Split:
     # The peers cannot find roles themselves, so they are told which columns are numbers.
     numeric: list[str] = field(default_factory=list)
     time: str = ""  # If it is given, the three parts follow each other in this column's order.
+    recipe: str = "small"  # The one that deepcross trains first. Only the ablations are told it.
     cut: Callable[[Path], Parts] | None = None
 
 
@@ -85,8 +86,8 @@ SPLITS = {
     "criteo": Split(numeric=[f"I{i}" for i in range(1, 14)]),
     "amazon": Split(),
     "bank": Split(numeric=_BANK),
-    "covertype": Split(numeric=_COVERTYPE),
-    "covertype-10k": Split(numeric=_COVERTYPE, cut=_small_covertype),
+    "covertype": Split(numeric=_COVERTYPE, recipe="large"),
+    "covertype-10k": Split(numeric=_COVERTYPE, recipe="large", cut=_small_covertype),
     "census": Split(numeric=_CENSUS),
     "airlines": Split(numeric=["DepTime", "Distance"]),
     "kuairand-by-time": Split(numeric=["time_ms", "duration_ms"], time="time_ms", cut=_kuairand),

@@ -17,6 +17,7 @@ from sklearn.metrics import log_loss
 
 Scorer = Callable[[pd.DataFrame], np.ndarray]
 PATIENCE = 50
+HUGE_LOG = 5_000_000  # Rows at which LightGBM would take hours at its usual learning rate.
 
 
 def read(path: Path, numeric: list[str]) -> pd.DataFrame:
@@ -50,6 +51,7 @@ def catboost(
 def lightgbm(train: pd.DataFrame, valid: pd.DataFrame, categorical: list[str]) -> Scorer:
     import lightgbm as lgb
 
+    learning_rate = 0.05 if len(train) < HUGE_LOG else 0.2
     levels = {name: pd.Index(train[name].unique()) for name in categorical}
 
     def coded(frame: pd.DataFrame) -> pd.DataFrame:
@@ -57,7 +59,7 @@ def lightgbm(train: pd.DataFrame, valid: pd.DataFrame, categorical: list[str]) -
         return features(frame).assign(**codes)
 
     model = lgb.train(
-        {"objective": "binary", "learning_rate": 0.05, "verbose": -1},
+        {"objective": "binary", "learning_rate": learning_rate, "verbose": -1},
         lgb.Dataset(coded(train), train.label, categorical_feature=categorical),
         num_boost_round=3000,
         valid_sets=[lgb.Dataset(coded(valid), valid.label, categorical_feature=categorical)],
