@@ -16,7 +16,7 @@ from figures import figures
 from sklearn.metrics import log_loss
 
 Scorer = Callable[[pd.DataFrame], np.ndarray]
-PATIENCE = 50
+PATIENCE, MAX_ROUNDS = 50, 3000
 HUGE_LOG = 5_000_000  # Rows at which LightGBM would take hours at its usual learning rate.
 
 
@@ -58,13 +58,19 @@ def lightgbm(train: pd.DataFrame, valid: pd.DataFrame, categorical: list[str]) -
         codes = {name: known.get_indexer(frame[name]) for name, known in levels.items()}
         return features(frame).assign(**codes)
 
-    model = lgb.train(
-        {"objective": "binary", "learning_rate": learning_rate, "verbose": -1},
-        lgb.Dataset(coded(train), train.label, categorical_feature=categorical),
-        num_boost_round=3000,
-        valid_sets=[lgb.Dataset(coded(valid), valid.label, categorical_feature=categorical)],
-        callbacks=[lgb.early_stopping(PATIENCE, verbose=False)],
-    )
+    def fit(leaves: int) -> lgb.Booster:
+        options = {"learning_rate": learning_rate, "num_leaves": leaves, "verbose": -1}
+        return lgb.train(
+            {"objective": "binary", **options},
+            lgb.Dataset(coded(train), train.label, categorical_feature=categorical),
+            num_boost_round=MAX_ROUNDS,
+            valid_sets=[lgb.Dataset(coded(valid), valid.label, categorical_feature=categorical)],
+            callbacks=[lgb.early_stopping(PATIENCE, verbose=False)],
+        )
+
+    model = fit(leaves=31)
+    if model.best_iteration > MAX_ROUNDS - PATIENCE:  # It was still gaining, so it is too small.
+        model = fit(leaves=255)
     return lambda frame: model.predict(coded(frame))
 
 
@@ -100,6 +106,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--numeric", nargs="*", default=[])
     parser.add_argument("--refit", action="store_true", help="for CatBoost on a log split by time")
+    parser.add_argument("--scores", type=Path, help="a .npy file to write the test scores to")
     args = parser.parse_args()
     options = {"refit": True} if args.refit else {}
 
@@ -111,6 +118,8 @@ def main() -> None:
 
     test = read(args.folder / "test.parquet", args.numeric)
     scores = score(test)
+    if args.scores:
+        np.save(args.scores, scores)
     print(json.dumps(figures(test.label, scores) | {"seconds": seconds, "start_up": start_up}))
 
 
