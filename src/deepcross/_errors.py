@@ -8,6 +8,13 @@ class DeepcrossError(ValueError):
     """A mistake that the user can fix. The message names the place and the remedy."""
 
 
+def no_use_for_events() -> DeepcrossError:
+    return DeepcrossError(
+        "the model keeps no history, so it has no use for events.\n"
+        "Leave them out, or train it with --user or --item."
+    )
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """Return a sentence that suggests the closest known name, or else lists the first 20.
 

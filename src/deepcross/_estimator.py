@@ -16,6 +16,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from deepcross._dataset.events import Events
+from deepcross._dialect import Dialect
 from deepcross._engine.torch_state import torch_defaults
 from deepcross._errors import DeepcrossError
 from deepcross._explain.explanation import Explanation
@@ -23,6 +25,7 @@ from deepcross._keywords import advising_keywords, reword
 from deepcross._model import folder, pickle_v1, serialization
 from deepcross._model.model import Model, ValidationResult
 from deepcross._pipeline import training
+from deepcross._pipeline.events import as_events, open_events, require_history
 from deepcross._pipeline.frames import FrameSource, are_positions, input_names, open_frame
 from deepcross._pipeline.job import prepare
 from deepcross._pipeline.sources import Schema
@@ -83,35 +86,43 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
             assert job is not None  # Rows in memory are never skipped as known.
             return self._set_model(training.train(job, on_validation=on_validation))
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Calibrated probabilities of shape ``(n, 2)``, in the order of ``classes_``."""
+    def predict_proba(self, X: Any, *, events: Any = None) -> np.ndarray:
+        """Calibrated probabilities of shape ``(n, 2)``, in the order of ``classes_``.
+
+        ``events`` are labelled rows since training, for a model with ``user`` or ``item``: a table
+        that has the label's column, a pair ``(X, y)``, or the paths of files or folders.
+        """
         model = self._scoring_model()
         with _called_from_python(X, model.settings):
-            scored = model.scores(open_frame(X, model.columns))
+            scored = model.scores(open_frame(X, model.columns), events=_events(model, events))
             positive = np.concatenate([scores for _, scores in scored])
         both = np.column_stack([1 - positive, positive])
         return both[:, np.argsort(np.array(self._model.target.classes))]
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, *, events: Any = None) -> np.ndarray:
         """The likelier class of each row. Clicks are rare, so `predict_proba` usually says more."""
-        likelier = self.predict_proba(X).argmax(axis=1)
+        likelier = self.predict_proba(X, events=events).argmax(axis=1)
         return np.asarray(self.classes_[likelier])
 
-    def explain(self, X: Any, y: ArrayLike | None = None) -> Explanation:
+    def explain(self, X: Any, y: ArrayLike | None = None, *, events: Any = None) -> Explanation:
         """The crosses that the model uses on these rows, which are best not its training rows.
 
         With ``y``, each cross is tested against the labels, and the report shows observed rates.
+        ``events`` are as in `predict_proba`. By default they are ``X`` and ``y``.
         """
         model = self._scoring_model()
+        if events is None and y is not None and model.encoder.history:
+            events = X, y
 
         def encode(X: Any, y: ArrayLike | None = None) -> Iterator[pa.RecordBatch]:
             log = open_frame(X, model.columns)
             # A total is no single click or non-click.
             if y is None or model.column_in(log, Role.impressions):
-                batches = model.encoded(log)
+                batches = model.encoded(log, events=_events(model, events))
             else:
                 schema = Schema(model.target, model.columns)
-                batches = model.encoded(FrameSource(X, y).open(model.settings, schema))
+                source = FrameSource(X, y).open(model.settings, schema)
+                batches = model.encoded(source, events=_events(model, events))
             return (rows for _, rows in batches)
 
         def encode_later(X: Any) -> list[pa.RecordBatch]:
@@ -201,6 +212,15 @@ def _called_from_python(X: Any, settings: Settings) -> Iterator[None]:
     names = [name for name in columns if isinstance(name, str)]
     with advising_keywords(names), limit_library_threads(settings.threads), torch_defaults():
         yield
+
+
+def _events(model: Model, given: Any) -> Events | None:
+    if not (isinstance(given, tuple) and len(given) == 2) or isinstance(given[0], str | Path):
+        return open_events([model], given, Dialect())
+    require_history([model])
+    X, y = given
+    schema = Schema(model.target, model.columns)
+    return [as_events(model, FrameSource(X, y).open(model.settings, schema))] if len(X) else []
 
 
 def _model_of(given: DCNClassifier | str | os.PathLike[str] | None) -> Model | None:

@@ -1,5 +1,6 @@
 """An exported ONNX file, loaded for scoring. It needs ONNX Runtime, and never torch."""
 
+import base64
 import hashlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -12,6 +13,7 @@ from deepcross._errors import DeepcrossError
 from deepcross._threads import cores
 
 METADATA_KEY, METADATA_VERSION = "deepcross", 2
+COUNTERS_KEY = "deepcross.counters"  # Holds the file that `history.stored` writes, in base64.
 KNOWN, MISSING, UNKNOWN = 0, 1, 2  # The values of the second output.
 SEAL_BYTES = 64  # The file ends with the SHA-256, in hex, of all that comes before.
 # One run of the graph takes at most so many rows, and so many items of a list column with padding.
@@ -29,12 +31,22 @@ class InputEntry(msgspec.Struct):
     form: str  # How the training log wrote the column, such as "DD/MM/YYYY" for times.
 
 
+class HistoryEntry(msgspec.Struct):
+    """The graph's optional input for history, and how the training log wrote its labels."""
+
+    name: str
+    label: str
+    positive: tuple[str, ...]
+    impressions: str  # The column of each total's impressions, or "".
+
+
 class Metadata(msgspec.Struct, kw_only=True):
     """What the file says about itself, as JSON under `METADATA_KEY`. These names are the format."""
 
     version: int = 1  # Version 1 did not state it, and is otherwise read as version 2 is.
     inputs: list[InputEntry]
     data: str  # The name of the file beside it that holds its tables, if they did not fit.
+    history: HistoryEntry | None = None
 
 
 class Input(InputEntry):
@@ -73,6 +85,7 @@ class Scorer:
             if metadata.data:
                 _check_data(file.with_name(metadata.data))
             self.inputs = _describe_inputs(self.session, metadata)
+            self.history = metadata.history
             self.outputs = [output.name for output in self.session.get_outputs()]
             # The first run is slow, and shows whether the graph runs at all.
             self.score({i.name: i.missing(1) for i in self.inputs})
@@ -83,6 +96,10 @@ class Scorer:
                 f"{path} is not a whole model that deepcross exported ({error!s:.200}).\n"
                 "Write it again with deepcross export."
             ) from None
+
+    def counters(self) -> bytes:
+        """The stored counters of a model that has history."""
+        return base64.b64decode(self.session.get_modelmeta().custom_metadata_map[COUNTERS_KEY])
 
     def score(self, feed: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities, `(n,)`, and each value's state, `(n, inputs)`."""

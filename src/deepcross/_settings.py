@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 import numbers
+import re
 import sys
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -20,6 +21,7 @@ Structure = Literal["parallel", "stacked", "cross-only", "deep-only"]
 Names = tuple[str, ...]
 
 SMALL_LOG, LARGE_LOG = 150_000, 1_500_000  # Training rows at which the "auto" rules change.
+_UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _PLAIN = {
     "embedding_size": "paper",
     "numbers": "log",
@@ -112,6 +114,10 @@ class UncheckedSettings:
     group: str = _setting(
         "", "The column of rows shown together; a group is never split.", role=Role.group
     )
+    user: str = _setting("", "The column of the user, whose recent clicks are counted.")
+    item: Names = _setting((), "The column of the item, and any coarser ids, likewise.")
+    delay: str = _setting("5m", "How old an event must be to count, such as 30s, 5m, 1h or 1d.")
+    history_size: int = _setting(1_000_000, "Most users, items or pairs with counters, of each.")
     negative_rate: float = _setting(
         1.0, "Share of the non-clicks that the log kept.", low=1e-6, high=math.nextafter(1, 2)
     )
@@ -221,6 +227,17 @@ class Settings(UncheckedSettings):
                 wanted = _describe(field.type, field.metadata)
                 raise DeepcrossError(f'setting "{field.name}" must be {wanted}, not {given!r}.')
             setattr(self, field.name, value)
+        _to_seconds(self.delay)
+
+    @property
+    def delay_seconds(self) -> float:
+        return _to_seconds(self.delay)
+
+    @property
+    def history_columns(self) -> list[NamedRole]:
+        """The user and the items. They are categories, unless another setting names them."""
+        users = [NamedRole(self.user, Role.categorical, "user")] if self.user else []
+        return users + [NamedRole(item, Role.categorical, "item") for item in self.item]
 
     def in_effect(self) -> Self:
         """These settings, where `plain` has replaced each "auto" by the papers' choice."""
@@ -275,6 +292,20 @@ class Settings(UncheckedSettings):
         # TOML spells these numbers, booleans, strings and lists as JSON does.
         pairs = dataclasses.asdict(self).items()
         return "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in pairs)
+
+
+def _to_seconds(delay: str) -> float:
+    """The seconds of a duration.
+
+    >>> _to_seconds("1.5h"), _to_seconds("0")
+    (5400.0, 0.0)
+    """
+    if match := re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) ?(ms|s|m|min|h|d)|0", delay.strip()):
+        return float(match[1]) * _UNIT_SECONDS[match[2]] if match[1] else 0.0
+    raise DeepcrossError(
+        f'setting "delay" must be a number with a unit, such as "30s", "5m", "1h" or "1d", not '
+        f"{delay!r}."
+    )
 
 
 def _convert(value: Any, kind: Any, limits: Mapping[str, Any]) -> Any:

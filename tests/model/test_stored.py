@@ -7,6 +7,7 @@ release gave. `stored/make.py` writes a version's `cases`.
 import dataclasses
 import json
 import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -137,3 +138,16 @@ def test_an_estimator_that_was_pickled_unfitted_can_be_fitted(cases):
     model = pickle.loads((cases / "unfitted.pickle").read_bytes())
     assert model.get_params()["hidden"] == [4]
     assert model.fit(rows, rows["click"]).roles_["time"] == "time"
+
+
+@pytest.mark.parametrize("cases", VERSIONS[1:], ids=name_of)
+def test_stored_counters_go_on_counting(cases, tmp_path, serving):
+    rows, scores = results(cases / "events")
+    wanted = pytest.approx(scores, abs=1e-6)
+    assert results(cases / "history")[1] != wanted
+    model = deepcross.load(cases / "history")
+    assert model.predict_proba(rows, events=cases / "events.csv")[:, 1] == wanted
+    shutil.copy(cases / "events.csv", tmp_path)
+    request = {"rows": json.loads(rows.to_json(orient="records"))}
+    with serving(cases / "history.onnx", "--events", tmp_path) as server:
+        assert server.ask("/predict", request)[1]["probabilities"] == wanted

@@ -54,8 +54,10 @@ class DriftMonitor:
         if is_update:
             ending = "in the last run. Check how it was logged before you ship this model."
         shares, warnings = self.shares(), []
+        # History is there because items are new, so their being unknown is no sign of a fault.
+        items = self._encoder.history.spec.items if self._encoder.history else ()
         for column in dict.fromkeys([*shares, *baseline]):
-            for state in ("unknown", "missing"):
+            for state in ("missing",) if column in items else ("unknown", "missing"):
                 now, before = (s.get(column, {}).get(state, 0.0) for s in (shares, baseline))
                 has_fallen = is_update and state == "missing" and _has_risen(now, before)
                 if _has_risen(before, now) or has_fallen:

@@ -41,6 +41,7 @@ def evaluate(
             help="Give AUC within groups, and resample by them. Default: the model's group column.",
         ),
     ] = None,
+    events: options.Events = None,
     *,
     flags: Flags,
     against: Annotated[
@@ -65,6 +66,7 @@ def evaluate(
     from deepcross._cli import evaluation_output
     from deepcross._cli.inputs import open_for
     from deepcross._model import folder
+    from deepcross._pipeline.events import open_events
 
     if against and against_column is not None:
         raise DeepcrossError(
@@ -74,6 +76,7 @@ def evaluate(
     settings = read_settings(None, flags)
     model = folder.load(model_folder)
     other = folder.load(against) if against else None
+    models = [model, other] if other else [model]
     evaluation = _evaluation.evaluate(
         model,
         open_for(model, data, dialect),
@@ -83,7 +86,8 @@ def evaluate(
         allow_seen=settings.allow_seen,
         against=other or against_column,
         calibration=calibration_range,
-        files=_training_files([model, other] if other else [model], data, dialect),
+        files=_training_files(models, data, dialect),
+        events=open_events(models, events, dialect),
     )
     if as_json:
         show_json(evaluation_output.as_json(evaluation))

@@ -28,6 +28,7 @@ def explain(
     row: Annotated[
         int, Option(min=1, metavar="N", help="The row whose score is taken apart, from 1.")
     ] = 1,
+    events: options.Events = None,
     as_json: options.Json = False,
     *,
     dialect: Dialect,
@@ -37,6 +38,7 @@ def explain(
     from deepcross._data.readers.paths import digest, list_files
     from deepcross._explain.explanation import Explanation, check_destination
     from deepcross._model import folder
+    from deepcross._pipeline.events import open_events
     from deepcross._targets.labelled import LabelledLog
 
     if out:
@@ -46,12 +48,15 @@ def explain(
     # A total is no single click or non-click, so totals are explained without their labels.
     has_labels = model.target.column in log.columns and not model.column_in(log, Role.impressions)
     source = LabelledLog(log, model.target) if has_labels else log
+    if not events and model.encoder.history and model.target.column in log.columns:
+        events = data
+    opened_events = open_events([model], events, dialect)
     chosen_row = []
 
     def encoded_rows() -> Iterator[Any]:
         """All the rows, from which it keeps the one that `--row` names on the way."""
         rows_before = 0
-        for _, rows in model.encoded(source):
+        for _, rows in model.encoded(source, events=opened_events):
             if rows_before < row <= rows_before + len(rows):
                 chosen_row.append(rows.take([row - 1 - rows_before]))
             rows_before += len(rows)

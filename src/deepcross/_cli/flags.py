@@ -14,10 +14,17 @@ from deepcross._settings import ROLE_SETTINGS, Settings
 
 Flags = Mapping[str, Any]  # The settings that were given on the command line, as they were typed.
 
-ROLES = ["positive", "features", *ROLE_SETTINGS, "list_separator"]
+ROLES = ["positive", "features", *ROLE_SETTINGS, "user", "item", "list_separator"]
 
 _FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
-_METAVARS = {"positive": "V,V", "negative_rate": "W", "scratch": "DIR", "list_separator": "CHAR"}
+_METAVARS = {
+    "positive": "V,V",
+    "negative_rate": "W",
+    "scratch": "DIR",
+    "list_separator": "CHAR",
+    "user": "COL",
+    "delay": "TIME",
+}
 
 
 def with_flags(*settings: str) -> Callable[[Command], Command]:

@@ -19,6 +19,12 @@ Valid = Annotated[
     list[str] | None,
     Option("--valid", metavar="DATA", help="Rows to validate on. Default: hold some out."),
 ]
+Events = Annotated[
+    list[str] | None,
+    Option(
+        "--events", metavar="DATA", help="Labelled rows since training, for the model's history."
+    ),
+]
 Config = Annotated[
     Path | None, Option("--config", metavar="FILE", help="Settings in TOML. Flags override it.")
 ]

@@ -24,6 +24,7 @@ def predict(
     exact: Annotated[
         bool, Option("--exact", help="Copy text as it is, even if a spreadsheet would run it.")
     ] = False,
+    events: options.Events = None,
     *,
     dialect: Dialect,
 ) -> None:
@@ -31,16 +32,17 @@ def predict(
     from deepcross._cli import scores
     from deepcross._cli.inputs import open_for
     from deepcross._data import names
-    from deepcross._data.readers.paths import list_files
+    from deepcross._data.readers.paths import list_event_files, list_files
     from deepcross._model import folder
+    from deepcross._pipeline.events import open_events
 
     model = folder.load(model_folder)
-    scores.check_destination(out, inputs=[*list_files(data), *model_folder.iterdir()])
+    inputs = [*list_files(data), *model_folder.iterdir(), *list_event_files(events or [])]
+    scores.check_destination(out, inputs=inputs)
     log = open_for(model, data, dialect)
     wanted = options.split(keep or [], is_whole=lambda value: names.is_among(value, log.columns))
     spellings = names.match(wanted, log.columns)
     kept = [spellings.get(name, name) for name in wanted]
-    rows = scores.write(
-        model.scores(log, kept), out, kept=kept, output=model.target.output_name, exact=exact
-    )
+    scored = model.scores(log, kept, open_events([model], events, dialect))
+    rows = scores.write(scored, out, kept=kept, output=model.target.output_name, exact=exact)
     logger.info(f"wrote {rows:,} {'score' if rows == 1 else 'scores'} to {out}")

@@ -15,6 +15,7 @@ from deepcross._dialect import Dialect
 
 @with_flags(
     *ROLES,
+    "delay",
     "negative_rate",
     "allow_seen",
     "recipe",

@@ -20,6 +20,10 @@ from deepcross._errors import DeepcrossError, did_you_mean
 from deepcross._settings import Role
 
 
+class NoRows(DeepcrossError):
+    """A log is empty, which for some uses is no fault."""
+
+
 class Log:
     """Rows that can be streamed any number of times. Make one with `open_log`.
 
@@ -39,7 +43,7 @@ class Log:
         self._files = {os.fspath(file): file for file in files}
         self._readers = [reader for reader in readers if not reader.is_empty]
         if not self._readers:
-            raise DeepcrossError(f"{name} has no rows.\nGive a log with at least one row of data.")
+            raise NoRows(f"{name} has no rows.\nGive a log with at least one row of data.")
         first = self._readers[0]
         found = _all_columns(self._readers)
         names.check(found, first.name)

@@ -17,10 +17,12 @@ from deepcross._dataset.dataset import Dataset
 from deepcross._dataset.holdout import Holdout, choose_holdout
 from deepcross._dataset.metadata import MIN_HALF_LIFE
 from deepcross._dataset.reading import LogReader
+from deepcross._dataset.replay import Measures
+from deepcross._dataset.resampling import Resampler
 from deepcross._dataset.search import choose_combinations
 from deepcross._dataset.spool import Spool, scatter
+from deepcross._dataset.training_history import usual_lag
 from deepcross._errors import DeepcrossError
-from deepcross._features.encoder import Encoder
 from deepcross._features.fields import Field, embedding_size
 from deepcross._features.rows import (
     GROUP,
@@ -80,15 +82,16 @@ class DatasetBuilder:
         self._encoder, self._metadata = self._reader.encoder, self._reader.metadata
 
         valid_rows, holdout = rows.keys.sibling("valid"), None
-        if given_rows:
-            for block in given_rows.keys.blocks():
-                valid_rows.append(self._encode(block))
-            given_rows.keys.clear()
-        else:
+        if not given_rows:
             holdout = choose_holdout(rows.keys, counts, self._settings, self._rng)
         shards, held_out_counts = self._shuffle(rows.keys, holdout, valid_rows)
+        if given_rows:
+            self._encode_validation_rows(given_rows, valid_rows)
         if holdout:
             self._check_split(holdout, counts, held_out_counts)
+        if replay := self._reader.replay:
+            history = replace(replay.history, usual_lag=usual_lag(self._encoder, valid_rows))
+            self._encoder = replace(self._encoder, history=history)
         held_out = [valid_rows] if holdout else []
 
         self._add_embeddings(shards, held_out)
@@ -115,8 +118,17 @@ class DatasetBuilder:
             column_strengths=strengths,
         )
 
-    def _encode(self, keys: pa.RecordBatch) -> pa.RecordBatch:
+    def _encode_validation_rows(self, rows: Resampler, encoded: Spool) -> None:
+        replay = self._reader.replay
+        measures = replay.validation_measures(rows.keys, original=rows.original) if replay else None
+        for block in rows.keys.blocks():
+            encoded.append(self._encode(block, measures))
+        rows.keys.clear()
+
+    def _encode(self, keys: pa.RecordBatch, measures: Measures | None) -> pa.RecordBatch:
         rows = self._encoder.encode_keys(keys, self._threads)
+        if measures:
+            rows = self._encoder.with_history(rows, measures.take(len(rows)))
         for name in (LABEL, TIME, GROUP):
             if name in keys.schema.names:
                 rows = rows.append_column(name, keys[name])
@@ -129,6 +141,8 @@ class DatasetBuilder:
         self, keys: Spool, holdout: Holdout | None, held_out: Spool
     ) -> tuple[list[Spool], ClassCounts]:
         """Encode the rows, into `held_out` and random shards. Also counts those held out."""
+        replay = self._reader.replay
+        measures = replay.training_measures(keys, holdout, self._rng) if replay else None
         held_out_counts = ClassCounts()
         shards = keys.empty_shards("shard")
         shard_count = len(shards)
@@ -143,7 +157,8 @@ class DatasetBuilder:
                     chosen = holdout.choose(batch)
                     destinations[chosen] = shard_count
                     held_out_counts.add(labels_of(batch)[chosen])
-                scatter(self._encode(batch), destinations, [*shards, held_out], self._threads)
+                rows = self._encode(batch, measures)
+                scatter(rows, destinations, [*shards, held_out], self._threads)
                 advance(len(batch))
         keys.clear()
         return [shard for shard in shards if shard.rows], held_out_counts
@@ -192,8 +207,12 @@ class DatasetBuilder:
             statistics = copy.deepcopy(self._encoder.statistics)
             self._encoder = replace(self._encoder, statistics=statistics)
         else:
-            features = [feature.fit(block) for feature in self._encoder.features]
-            self._encoder = Encoder(features, self._choose_statistics(sample))
+            self._encoder = replace(
+                self._encoder,
+                features=[feature.fit(block) for feature in self._encoder.features],
+                statistics=self._choose_statistics(sample),
+                history_features=[feature.fit(block) for feature in self._encoder.history_features],
+            )
         return sample
 
     def _choose_statistics(self, sample: pa.RecordBatch) -> list[TargetStatistic]:

@@ -24,6 +24,7 @@ from deepcross._threads import Threads, even_slices
 
 FOLDS = 10  # A row's target statistics leave out a fold of at most a tenth of the rows.
 VALUE_DROPOUT = 0.005  # Share of values shown as unknown, so that the unknown embedding is trained.
+HISTORY_DROPOUT = 0.3  # Share of rows shown with no history, as they are scored without events.
 
 
 class Block(NamedTuple):
@@ -122,6 +123,10 @@ class Dataset:
         for slot, table_rows in layout.split(inputs).items():
             dropped = rng.choice(len(table_rows), math.ceil(VALUE_DROPOUT * len(table_rows)))
             table_rows[dropped] = layout.table_rows(slot).start
+        if features := self.encoder.history_features:
+            dropped = np.flatnonzero(rng.random(len(inputs.dense)) < HISTORY_DROPOUT)
+            for feature in features:
+                inputs.dense[dropped, layout.dense_columns(feature.dense_slot)] = 0
 
 
 def _shuffled(shard: pa.RecordBatch, rng: np.random.Generator) -> np.ndarray:

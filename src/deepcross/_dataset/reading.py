@@ -20,10 +20,12 @@ from deepcross._dataset.recurrence import NON_RECURRING, non_recurring_columns
 from deepcross._dataset.resampling import Resampler
 from deepcross._dataset.scan import ReadKeys, Scanner
 from deepcross._dataset.spool import Spool
+from deepcross._dataset.training_history import TrainingReplay
 from deepcross._dataset.twins import Twins, twin_keys
 from deepcross._features.encoder import Encoder
 from deepcross._features.feature import FeatureBuilder
 from deepcross._features.fields import count_ids
+from deepcross._features.layout import BLOCK_ROWS
 from deepcross._features.rows import labels_of
 from deepcross._settings import Role, Settings
 from deepcross._targets.labelled import LabelledLog
@@ -44,7 +46,7 @@ class Origin:
 
 
 class LogReader:
-    """`read` leaves its results in `columns`, `encoder` and `metadata`."""
+    """`read` leaves its results in `columns`, `encoder`, `metadata` and any `replay`."""
 
     def __init__(
         self,
@@ -67,6 +69,9 @@ class LogReader:
         self.time = column_named(columns, settings.time)
         self.group = column_with_role(columns, Role.group)
         self._weight_column = column_with_role(columns, Role.weight)
+        self.replay = None
+        if history := self.encoder.history:
+            self.replay = TrainingReplay(history, Spool(scratch / "events", BLOCK_ROWS), threads)
 
     def read(
         self, train: LabelledLog, valid: LabelledLog | None
@@ -87,13 +92,16 @@ class LogReader:
             return KeyedRows(self.encoder.row_keys(block), labels_of(block), counts)
 
         run = self._run_record(train, rows)
+        new_keys = rows.original
         if self._origin.encoder:
             if not self._settings.allow_seen and self._drop_seen_rows(rows, keyed, run):
                 rows.counts.check(train.place, will_hold_out=valid is None)
-                run = self._run_record(train, rows)
+                run, new_keys = self._run_record(train, rows), rows.keys
             self._warn_of_changes(rows, run, self._origin.encoder)
         if valid and valid_rows and not impression_weight:
             self._warn_of_overlap(rows.keys, valid_rows.original, valid.log.name)
+        if self.replay:
+            self.replay.add_training_events(new_keys)
         is_sampled = rows.keys is twins.keys and not (self.group or impression_weight)
         seen = twins.sample if is_sampled else RowSample.of(map(keyed, rows.keys.blocks()))
 
@@ -183,6 +191,8 @@ class LogReader:
             weighting=weighting,
             time=self.time if is_training else None,
             group=self.group if is_training else "",
+            history=self.encoder.history.spec if self.encoder.history else None,
+            history_group=self.group if names.is_among(self.group, source.log.columns) else "",
             threads=self._threads,
         )
         counts = scanner.spool_rows(readers, keys)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,11 +10,12 @@ import pyarrow as pa
 from deepcross._data import Batch, Column
 from deepcross._dataset.spool import Spool
 from deepcross._features.encoder import join_columns
+from deepcross._features.history.spec import HistorySpec
 from deepcross._features.keys import text_keys
 from deepcross._features.rows import GROUP, LABEL, TIME, WEIGHT
 from deepcross._progress import progress
 from deepcross._targets.counts import ClassCounts
-from deepcross._targets.labelled import LabelledLog
+from deepcross._targets.labelled import LabelledBatch, LabelledLog
 from deepcross._targets.weights import Weighting
 from deepcross._threads import Threads
 
@@ -28,6 +29,8 @@ class Scanner:
     weighting: Weighting
     time: Column | None  # The column that orders the rows.
     group: str  # The column of groups, or "".
+    history: HistorySpec | None
+    history_group: str  # Validation rows have groups only for this.
     threads: Threads
 
     def spool_rows(self, readers: Sequence[ReadKeys], spool: Spool) -> ClassCounts:
@@ -37,6 +40,8 @@ class Scanner:
             columns.append(self.time.name)
         if self.group:
             columns.append(self.group)
+        if self.history:
+            columns += filter(None, [*self.history.columns, self.history_group])
         counts = self.source.target.counts()
         writing: Future[None] | None = None  # A batch is written while the next one is read.
         try:
@@ -48,6 +53,7 @@ class Scanner:
                     if self.group:
                         groups = text_keys(batch.categories(self.group))
                         rows = rows.append_column(GROUP, pa.array(groups))
+                    rows = self._with_events(rows, labelled)
                     if writing:
                         writing.result()
                     writing = self.threads.submit(spool.append, rows)
@@ -57,6 +63,17 @@ class Scanner:
             if writing:
                 writing.result()
         return counts
+
+    def _with_events(self, rows: pa.RecordBatch, labelled: LabelledBatch) -> pa.RecordBatch:
+        """History counts impressions, as a live feed would, so it ignores a column of weights."""
+        if not self.history:
+            return rows
+        counts = replace(self.weighting, column="").weights(labelled)
+        events = self.history.read_events(
+            labelled.batch, labelled.labels, counts, self.history_group
+        )
+        names = [*rows.schema.names, *events.schema.names]
+        return pa.record_batch([*rows.columns, *events.columns], names=names)
 
     def _rows(
         self,

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from deepcross._data import Batch, Log
 from deepcross._data.values.cells import BadCell, quote
+from deepcross._dataset.events import ScoringMeasures
 from deepcross._model.learnt import LearntRows
 from deepcross._model.model import Model
 
@@ -25,8 +26,11 @@ class Baseline(Protocol):
 
 
 class OtherModel:
-    def __init__(self, model: Model, files: Mapping[str, str]) -> None:
+    def __init__(
+        self, model: Model, files: Mapping[str, str], measures: ScoringMeasures | None
+    ) -> None:
         self._model = model
+        self._measures = measures
         self._learnt = LearntRows(model, files)
         self._threads = model.threads()
 
@@ -34,7 +38,7 @@ class OtherModel:
         return self._model.labelled_columns(log)
 
     def scores(self, batch: Batch, labels: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
-        encoded = self._model.encode(batch, labels, self._threads)
+        encoded = self._model.encode(batch, labels, self._threads, self._measures)
         self._learnt.add(encoded, counts)
         return self._model.predict(encoded)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from deepcross._data import Log, column_with_role, names
+from deepcross._dataset.events import Events
 from deepcross._errors import DeepcrossError
 from deepcross._evaluation.baseline import Baseline, LoggedScores, OtherModel
 from deepcross._evaluation.gate import Check, Gate, refuse_learnt_rows
@@ -55,17 +56,21 @@ def evaluate(
     calibration: Interval | None = None,
     files: Mapping[str, str] | None = None,
     allow_seen: bool = False,
+    events: Events | None = None,
 ) -> Evaluation:
     """Measure a model. With `against` or `calibration`, also put it through the gate.
 
     `against` is another model, or a column of logged scores. `group` is by default the model's own
     group column, if the log has it; "" is none. `files` names the log's files, by digest.
-    With `allow_seen`, the gate does not refuse training rows.
+    With `allow_seen`, the gate does not refuse training rows. Both models get the `events`.
     """
     source, weighting = _weighted_source(model, log, negative_rate)
     group = model.column_in(log, Role.group) if group is None else group
     slicings = _slicings(model, log, by)
-    learnt, baseline = LearntRows(model, files or {}), _baseline(against, files or {})
+    learnt, baseline = (
+        LearntRows(model, files or {}),
+        _baseline(against, files or {}, source, events),
+    )
     other_columns = [*(slicing.column for slicing in slicings), *weighting.columns]
     other_columns += [group] if group else []
     other_columns += baseline.columns(log) if baseline else []
@@ -78,7 +83,7 @@ def evaluate(
     slices = Slices(slicings, model.target, has_baseline=baseline is not None)
     groups = Groups(group, has_baseline=baseline is not None) if group else None
     rng = np.random.default_rng(0)
-    for batch, encoded in model.encoded(source, other_columns):
+    for batch, encoded in model.encoded(source, other_columns, events):
         labels, scores = labels_of(encoded), model.predict(encoded)
         counts = encoded[IMPRESSIONS].to_numpy() if source.impressions else None
         weights = weighting.weights(LabelledBatch(batch, labels, counts))
@@ -153,7 +158,14 @@ def _slicings(model: Model, log: Log, by: Sequence[str]) -> list[Slicing]:
     return [Slicing.find(log, column, roles.get(column, Role.ignored)) for column in columns]
 
 
-def _baseline(against: Model | str | None, files: Mapping[str, str]) -> Baseline | None:
+def _baseline(
+    against: Model | str | None,
+    files: Mapping[str, str],
+    source: LabelledLog,
+    events: Events | None,
+) -> Baseline | None:
     if against is None:
         return None
-    return LoggedScores(against) if isinstance(against, str) else OtherModel(against, files)
+    if isinstance(against, str):
+        return LoggedScores(against)
+    return OtherModel(against, files, against.replayed(source, events))

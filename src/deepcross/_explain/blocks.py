@@ -13,6 +13,7 @@ def block_norms(model: Model) -> np.ndarray | None:
 
     None if the first layer has no such matrix. The target statistics are left out.
     """
+    columns = [feature.column for feature in model.encoder.all_features]
     squared_norms = []
     for member in model.members:
         layer = next(iter(member.network.cross), None)
@@ -22,7 +23,7 @@ def block_norms(model: Model) -> np.ndarray | None:
             weight = layer.linear.weight
         else:
             return None
-        of_column = _inputs_of_columns(member.layout, model.encoder.columns)
+        of_column = _inputs_of_columns(member.layout, columns)
         squares = np.square(weight.detach().numpy())
         squared_norms.append(of_column @ (of_column @ squares.T).T)
     weights = [max(member.weight, 1e-12) for member in model.members]

@@ -18,7 +18,7 @@ MIN_DIFFERENCES_BY_CHANCE = 30  # With fewer, that none occurs says little.
 
 def determined_pairs(sample: Sample, columns: Sequence[str]) -> list[tuple[str, str]]:
     """Pairs of those columns whose first determines the second. Each pair comes once."""
-    features = {feature.column: feature for feature in sample.model.encoder.features}
+    features = {feature.column: feature for feature in sample.model.encoder.all_features}
     rows = sample.rows
     keys = {
         column: row_keys((rows[name] for name in features[column].encoded_columns), len(rows))

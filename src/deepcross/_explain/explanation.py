@@ -59,7 +59,7 @@ class Explanation:
                 reporting, self._logits, paired, evidence_rows, without=determined
             )
         self.crosses: list[dict[str, Any]] = [dataclasses.asdict(cross) for cross in found]
-        self.block_norms = _by_name(block_norms(model), model.encoder.columns)
+        self.block_norms = _by_name(block_norms(model), sample.columns)
         self._caveats = _caveats(sample, evidence_rows, has_training_rows=has_training_rows)
         self.notes = [*self._caveats, *_notes(sample, determined)]
 
@@ -134,6 +134,13 @@ def _notes(sample: Sample, determined: list[tuple[str, str]]) -> list[str]:
         notes.append(f"These pairs cannot cross, so they are left out: {', '.join(pairs)}{more}.")
     if sample.labels is not None:
         notes += leak_warnings(column_strengths(sample.model.encoder, sample.rows)).values()
+    if (history := sample.model.encoder.history_features) and history[0].is_missing(
+        sample.rows
+    ).all():
+        notes.append(
+            "None of these rows has history, so its effects are not shown. Explain labelled rows "
+            "that follow the training log."
+        )
     if sample.model.settings.negative_rate < 1 or sample.model.settings.weight:
         notes.append(
             "The model was trained with weights or on a sampled log, but here each row counts "

@@ -39,14 +39,15 @@ class Sample:
 
     @property
     def columns(self) -> list[str]:
-        return self.model.encoder.columns
+        """The names of the features, those of history included."""
+        return [feature.column for feature in self.model.encoder.all_features]
 
     @property
     def labels(self) -> np.ndarray | None:
         return np.array(self.rows[LABEL]) if LABEL in self.rows.schema.names else None
 
     def buckets(self, column: str) -> Buckets:
-        return self.model.encoder.features[self.columns.index(column)].buckets(self.rows)
+        return self.model.encoder.all_features[self.columns.index(column)].buckets(self.rows)
 
     def mixed_logits(self, base: np.ndarray, donors: np.ndarray, swaps: np.ndarray) -> np.ndarray:
         """Logits of the `base` rows, with some columns taken from the `donors` rows.
@@ -61,7 +62,7 @@ class Sample:
             sources = np.where(swaps[start : start + step].T[:, :, None], donors, base)
             mixed = {
                 name: self.rows[name].take(indices.ravel())
-                for feature, indices in zip(encoder.features, sources, strict=True)
+                for feature, indices in zip(encoder.all_features, sources, strict=True)
                 for name in feature.encoded_columns
             }
             logits.append(self.model.logits(pa.record_batch(mixed)))

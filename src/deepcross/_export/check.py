@@ -20,15 +20,21 @@ def check(model: Model, path: Path) -> float:
     probes = {f.column: EXPORTERS[f.role].probes(f, ROWS, rng) for f in model.encoder.features}
     table = pa.table({column: list(values) for column, values in probes.items()})
     batches = open_log(table).batches(list(probes))
-    wanted = np.concatenate(
-        [model.predict(model.encoder.encode(b, model.threads())) for b in batches]
-    )
+    encoded = pa.concat_batches([model.encoder.encode(b, model.threads()) for b in batches])
     scorer = Scorer(path)
+    feed = {entry.name: probes[entry.column] for entry in scorer.inputs}
+    cases: list[tuple[dict[str, np.ndarray], np.ndarray | None]] = [(feed, None)]
+    if scorer.history:
+        lows, highs, _, _ = np.hstack([f.scaling for f in model.encoder.history_features])
+        measures = rng.uniform(lows - 0.1, highs + 0.1, (ROWS, len(lows))).astype(np.float32)
+        cases.append((feed | {scorer.history.name: measures}, measures))
     difference = 0.0
-    # Shapes in the graph depend on the batch, so the row of missing values also goes alone.
-    for rows in (slice(None), slice(0, 1), slice(1, 2)):
-        scores, _ = scorer.score({i.name: probes[i.column][rows] for i in scorer.inputs})
-        difference = float(np.max(np.abs(scores - wanted[rows]), initial=difference))
+    for tensors, history in cases:
+        wanted = model.predict(model.encoder.with_history(encoded, history))
+        # Shapes in the graph depend on the batch, so the row of missing values also goes alone.
+        for rows in (slice(None), slice(0, 1), slice(1, 2)):
+            scores, _ = scorer.score({name: tensor[rows] for name, tensor in tensors.items()})
+            difference = float(np.max(np.abs(scores - wanted[rows]), initial=difference))
     if not difference <= TOLERANCE:  # Written so that NaN fails too.
         raise DeepcrossError(
             f"ONNX Runtime's scores differ from predict's by {difference:.1e}, so no file was "

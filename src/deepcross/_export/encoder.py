@@ -27,12 +27,24 @@ class _Part(NamedTuple, Generic[Owner]):
 class RawInputs:
     """Declares the graph's inputs, whose `names` are given by column, and encodes them."""
 
-    def __init__(self, graph: Graph, features: Sequence[Feature], names: Mapping[str, str]) -> None:
+    def __init__(
+        self, graph: Graph, encoder: Encoder, names: Mapping[str, str], history_name: str
+    ) -> None:
         self.graph = graph
         self._inputs = {
-            f.column: EXPORTERS[f.role].input(graph, f, names[f.column]) for f in features
+            f.column: EXPORTERS[f.role].input(graph, f, names[f.column]) for f in encoder.features
         }
         self._encoded: dict[tuple[Feature, ...], Encoded] = {}
+        self.history = self._history(encoder, history_name) if encoder.history else None
+
+    def _history(self, encoder: Encoder, name: str) -> Value:
+        """The dense slots of history, from measures that are NaN unless they are given."""
+        lows, highs, means, scales = np.hstack([f.scaling for f in encoder.history_features])
+        measures = self.graph.optional_input(name, np.full_like(lows, np.nan))
+        scaled = (measures.op("Max", lows).op("Min", highs) - means) * scales
+        rows = next(iter(self._inputs.values())).op("Shape", end=1)
+        shape = self.graph.join([rows, self.graph.constant([1])], axis=0)
+        return measures.op("IsNaN").where(np.float32(0), scaled).op("Expand", shape)
 
     def encode(self, features: tuple[Feature, ...]) -> Encoded:
         """Encode features of one kind. Those that both recipes read alike are encoded once."""
@@ -79,6 +91,9 @@ class EncoderGraph:
             if encoder.statistics:
                 owners = _each_column([encoder.statistics_slot])
                 dense.append(_Part(self._statistics(id_indices), owners))
+        if inputs.history:
+            history_slots = [feature.dense_slot for feature in encoder.history_features]
+            dense.append(_Part(inputs.history, _each_column(history_slots)))
         self._dense = [self._arrange(dense, self._layout.dense)] if dense else []
         # For each row and input, whether the value is known, missing or unknown.
         self.states = self._arrange(states, encoder.columns).cast(np.int32)

@@ -1,5 +1,6 @@
 """Build the whole graph, write it, and check it before it takes its place."""
 
+import base64
 import copy
 import dataclasses
 import hashlib
@@ -12,16 +13,27 @@ import onnx
 import torch
 from onnx import numpy_helper
 
+from deepcross._data import column_with_role
 from deepcross._errors import DeepcrossError
 from deepcross._export import network
 from deepcross._export.check import check
 from deepcross._export.encoder import EncoderGraph, RawInputs
 from deepcross._export.graph import Graph
 from deepcross._export.quantize import quantize
+from deepcross._features.history import stored
 from deepcross._files import atomic_write, sole_writer
 from deepcross._model.member import by_recipe
 from deepcross._model.model import Model
-from deepcross._runtime import METADATA_KEY, METADATA_VERSION, SEAL_BYTES, InputEntry, Metadata
+from deepcross._runtime import (
+    COUNTERS_KEY,
+    METADATA_KEY,
+    METADATA_VERSION,
+    SEAL_BYTES,
+    HistoryEntry,
+    InputEntry,
+    Metadata,
+)
+from deepcross._settings import Role
 
 STATES = "states"  # The name of the second output.
 MAX_BYTES = 2**31 - 2**24  # Protobuf's limit, less some room for names.
@@ -41,14 +53,20 @@ def export(model: Model, path: Path, *, int8: bool = False) -> float:
 
 def _write(model: Model, path: Path, *, int8: bool) -> float:
     inputs = _inputs(model)
-    graph, stored = _build(model, inputs, int8)
-    proto = graph.without_constants()
+    history_name = _history_name(inputs)
+    graph, exported = _build(model, inputs, history_name, int8)
+    proto, history = graph.without_constants(), None
+    if model.encoder.history:
+        counters = stored.to_bytes(model.encoder.history.for_scoring())
+        proto.metadata_props.add(key=COUNTERS_KEY, value=base64.b64encode(counters))
+        label, impressions = model.target.label, column_with_role(model.columns, Role.impressions)
+        history = HistoryEntry(history_name, label.name, label.positive, impressions)
     data_name = _add_constants(proto, graph.constants, path)
-    metadata = Metadata(version=METADATA_VERSION, inputs=inputs, data=data_name)
-    onnx.helper.set_model_props(proto, {METADATA_KEY: msgspec.json.encode(metadata).decode()})
+    metadata = Metadata(version=METADATA_VERSION, inputs=inputs, data=data_name, history=history)
+    proto.metadata_props.add(key=METADATA_KEY, value=msgspec.json.encode(metadata))
     with atomic_write(path) as draft:
         _write_sealed(proto, draft)
-        difference = check(stored, draft)
+        difference = check(exported, draft)
     for other in path.parent.iterdir():
         is_ours = re.fullmatch(rf"{re.escape(path.name)}\.[0-9a-f]{{16}}\.data", other.name)
         if is_ours and other.name != data_name:
@@ -85,11 +103,21 @@ def _inputs(model: Model) -> list[InputEntry]:
     return inputs
 
 
-def _build(model: Model, inputs: list[InputEntry], int8: bool) -> tuple[Graph, Model]:
+def _history_name(inputs: list[InputEntry]) -> str:
+    name = "history"
+    while any(entry.name == name for entry in inputs):
+        name = f"input_{name}"
+    return name
+
+
+def _build(
+    model: Model, inputs: list[InputEntry], history_name: str, int8: bool
+) -> tuple[Graph, Model]:
     """The graph, and the model that it holds. With `int8`, that model's tables are rounded."""
     output_name, calibration = model.target.output_name, model.target.calibration
-    graph = Graph(reserved=[output_name, STATES, *(entry.name for entry in inputs)])
-    raw = RawInputs(graph, model.encoder.features, {entry.column: entry.name for entry in inputs})
+    graph = Graph(reserved=[output_name, STATES, history_name, *(entry.name for entry in inputs)])
+    names = {entry.column: entry.name for entry in inputs}
+    raw = RawInputs(graph, model.encoder, names, history_name)
     encoders = {
         recipe: EncoderGraph(raw, model.encoder.for_recipe(recipe))
         for recipe in by_recipe(model.members)
@@ -125,10 +153,10 @@ def _add_constants(proto: onnx.ModelProto, constants: dict[str, np.ndarray], pat
         for name, array in constants.items()
         if array.nbytes >= MIN_EXTERNAL_BYTES and array.dtype != object
     }
-    if sum(node.ByteSize() for node in proto.graph.node) > MAX_BYTES:
+    if sum(part.ByteSize() for part in (*proto.graph.node, *proto.metadata_props)) > MAX_BYTES:
         raise DeepcrossError(
-            "the vocabularies and statistics pass the 2 GB that an ONNX graph can hold.\n"
-            "Train with a lower max_values."
+            "the vocabularies and statistics, with any counters, pass the 2 GB that an ONNX graph "
+            "can hold.\nTrain with a lower max_values or history_size."
         )
     if proto.ByteSize() + sum(array.nbytes for array in constants.values()) <= MAX_BYTES:
         large = {}

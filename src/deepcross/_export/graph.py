@@ -94,6 +94,12 @@ class Graph:
         self._inputs.append(_describe(name, dtype, row_shape))
         return Value(self, name)
 
+    def optional_input(self, name: str, default_row: np.ndarray) -> Value:
+        """Declare a matrix that may be left out. It then has this one row."""
+        self._inputs.append(_describe(name, default_row.dtype.type, default_row.shape, "n_or_1"))
+        self.constants[name] = default_row[None]
+        return Value(self, name)
+
     def output(self, name: str, value: Value, dtype: type, row_shape: Sequence[int] = ()) -> None:
         self._nodes.append(helper.make_node("Identity", [value.name], [name]))
         self._outputs.append(_describe(name, dtype, row_shape))
@@ -129,6 +135,8 @@ class Graph:
         )
 
 
-def _describe(name: str, dtype: type, row_shape: Sequence[int]) -> onnx.ValueInfoProto:
+def _describe(
+    name: str, dtype: type, row_shape: Sequence[int], rows: str = "n"
+) -> onnx.ValueInfoProto:
     kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-    return helper.make_tensor_value_info(name, kind, ["n", *row_shape])
+    return helper.make_tensor_value_info(name, kind, [rows, *row_shape])

@@ -5,7 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from deepcross._features.quantiles import bin_starts
+from deepcross._features.vocabulary import bin_of
+
 MAX_BUCKETS = 24
+RANGES = 5
 
 
 class Buckets(NamedTuple):
@@ -26,3 +30,18 @@ def most_common(keys: np.ndarray, name_of_row: Callable[[int], str | None]) -> B
     numbers = np.full(len(counts), len(common))
     numbers[common] = np.arange(len(common))
     return Buckets(numbers[groups], [*map(name_of_row, first_rows[common]), None])
+
+
+def ranges(numbers: np.ndarray, text: Callable[[float], str] = "{:g}".format) -> Buckets:
+    """Ranges with about equal shares of the rows, or each value by itself if there are few."""
+    ordered = np.sort(numbers[~np.isnan(numbers)])
+    lows = np.unique(ordered)
+    if len(lows) > 2 * RANGES:
+        lows = bin_starts(ordered, RANGES)
+    ends = np.append(np.searchsorted(ordered, lows[1:]), len(ordered))[: len(lows)]
+    names: list[str | None] = [
+        f"= {text(low)}" if low == high else f"{text(low)} to {text(high)}"
+        for low, high in zip(lows, ordered[ends - 1], strict=True)
+    ]
+    bucket_of_row = np.where(np.isnan(numbers), len(lows), bin_of(numbers, lows))
+    return Buckets(bucket_of_row, [*names, "missing"])

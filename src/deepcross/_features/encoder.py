@@ -12,6 +12,11 @@ from deepcross._data import Batch, Column
 from deepcross._features import target_stats
 from deepcross._features.feature import Feature
 from deepcross._features.fields import Field
+from deepcross._features.history.feature import HistoryFeature
+from deepcross._features.history.history import History, no_measures
+from deepcross._features.history.measures import measures_of
+from deepcross._features.history.spec import spec_of
+from deepcross._features.history.store import CounterStore
 from deepcross._features.kinds import KINDS
 from deepcross._features.layout import DenseSlot, Inputs, Layout
 from deepcross._features.row_keys import row_keys
@@ -23,7 +28,7 @@ from deepcross._threads import Threads
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """The features, in the order of the training log's columns, and the target statistics.
+    """The features, in the order of the training log's columns, the target statistics and history.
 
     It works in two stages. `encode` runs once for each row, and its result is compact enough to be
     kept on disk. `inputs` expands that for the network, in every epoch.
@@ -31,11 +36,24 @@ class Encoder:
 
     features: Sequence[Feature]
     statistics: Sequence[TargetStatistic] = ()
+    history: History | None = None
+    history_features: Sequence[HistoryFeature] = ()
 
     @classmethod
-    def create(cls, columns: Iterable[Column], settings: Settings) -> Self:
+    def create(cls, columns: Sequence[Column], settings: Settings) -> Self:
         """An untrained encoder for the columns that are features."""
-        return cls([KINDS[c.role].create(c, settings) for c in columns if c.is_feature])
+        features = [KINDS[c.role].create(c, settings) for c in columns if c.is_feature]
+        if not (spec := spec_of(columns, settings)):
+            return cls(features)
+        return cls(
+            features,
+            history=History(store=CounterStore.empty(spec)),
+            history_features=list(map(HistoryFeature.unfitted, measures_of(spec))),
+        )
+
+    @property
+    def all_features(self) -> list[Feature | HistoryFeature]:
+        return [*self.features, *self.history_features]
 
     @property
     def columns(self) -> list[str]:
@@ -54,7 +72,7 @@ class Encoder:
     @functools.cached_property
     def layout(self) -> Layout:
         embeddings = [field.slot for field in self.fields.values()]
-        dense = [feature.dense_slot for feature in self.features if feature.dense_slot]
+        dense = [feature.dense_slot for feature in self.all_features if feature.dense_slot]
         return Layout([*embeddings, *dense, self.statistics_slot])
 
     def for_recipe(self, recipe: Recipe) -> "Encoder":
@@ -63,7 +81,8 @@ class Encoder:
 
     @functools.cached_property
     def _standardized(self) -> "Encoder":
-        return Encoder([feature.standardized() for feature in self.features])
+        features = [feature.standardized() for feature in self.features]
+        return replace(self, features=features, statistics=())
 
     def map_fields(self, change: Callable[[Field], Field]) -> Self:
         """A copy in which every field has been changed."""
@@ -98,6 +117,15 @@ class Encoder:
         """The encoded rows of a batch that `Feature.read_keys` has already read."""
         return join_columns(threads.map(lambda feature: feature.encode(keys), self.features))
 
+    def with_history(self, rows: pa.RecordBatch, measures: np.ndarray | None) -> pa.RecordBatch:
+        """Complete some encoded rows with their measures of history. None is no history."""
+        if not self.history:
+            return rows
+        if measures is None:
+            measures = no_measures(self.history.spec, len(rows))
+        own = dict(zip(rows.schema.names, rows.columns, strict=True))
+        return join_columns([own, *(feature.encode(measures) for feature in self.history_features)])
+
     def inputs(self, rows: pa.RecordBatch, threads: Threads, folds: Sequence[slice] = ()) -> Inputs:
         """The network's inputs for some encoded rows.
 
@@ -107,11 +135,11 @@ class Encoder:
         layout = self.layout
         dense = np.empty((len(rows), layout.dense_width), np.float32)
 
-        def fill(feature: Feature) -> None:
+        def fill(feature: Feature | HistoryFeature) -> None:
             if slot := feature.dense_slot:
                 feature.fill(rows, dense, layout.dense_columns(slot).start)
 
-        threads.map(fill, [feature for feature in self.features if feature.dense_slot])
+        threads.map(fill, [feature for feature in self.all_features if feature.dense_slot])
         columns = layout.dense_columns(self.statistics_slot)
         if self.statistics and STATISTICS in rows.schema.names:
             dense[:, columns] = rows[STATISTICS].flatten().to_numpy().reshape(len(rows), -1)

@@ -1,4 +1,4 @@
-"""Quantiles in which a spike, such as a placeholder that fills most rows, counts for little."""
+"""Where to cut a column of numbers. A spike, such as a placeholder, may fill most of its rows."""
 
 import numpy as np
 
@@ -32,3 +32,8 @@ def capped_quantiles(numbers: np.ndarray, shares: np.ndarray) -> np.ndarray:
         cap = (rows_left / np.arange(MAX_PIECES, 0, -1)).min()
     weights = np.minimum(counts, cap)
     return np.asarray(np.quantile(distinct, shares, method="inverted_cdf", weights=weights))
+
+
+def bin_starts(ordered: np.ndarray, bins: int) -> np.ndarray:
+    """The lowest number of each of up to `bins` bins, which hold about equal shares."""
+    return np.unique(ordered[np.arange(bins) * len(ordered) // max(bins, 1)])

@@ -25,6 +25,7 @@ SUFFIXES = {
     "vocabularies": "parquet",
     "statistics": "parquet",
     "seen": "parquet",
+    "counters": "parquet",
 }
 # A data file is named after its content, so a new model never overwrites a part of an old one.
 DATA_FILE = re.compile(rf"({'|'.join(SUFFIXES)})-[0-9a-f]{{16}}\.\w+")

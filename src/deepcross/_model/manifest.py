@@ -3,7 +3,7 @@
 The names here are the format. To change one, or to add a setting, raise `VERSION` and add an
 upgrade. An upgrade writes down the old behaviour for each new setting, since a default may change.
 A setting that names columns needs none: its default is always to name no column. Nor does one of a
-recipe that the older version did not have.
+recipe or a feature that the older version did not have.
 """
 
 from collections.abc import Callable
@@ -116,6 +116,9 @@ class Manifest(Struct, kw_only=True):
     features: list[FeatureEntry]
     fields: list[FieldEntry]
     statistics: list[StatisticEntry]
+    # For each measure of history, the lows, highs, means and scales of its numbers. If there are
+    # any, there is a counters file.
+    history_scalings: list[list[list[float]]]
     members: int
     member_weights: list[float]
     member_recipes: list[Recipe]
@@ -162,6 +165,7 @@ def _upgrade_from_1(manifest: Json) -> Json:
         "member_recipes": ["small"] * manifest["members"],
         "experience": manifest["experience"] | {"click_weight": None, "impression_weight": None},
         "runs": [],
+        "history_scalings": [],
     }
 
 

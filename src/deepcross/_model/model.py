@@ -10,6 +10,7 @@ import pyarrow as pa
 from deepcross._checks.drift import DriftMonitor
 from deepcross._data import Batch, Column, Log, column_named, column_with_role, names
 from deepcross._data.values.times import DAY
+from deepcross._dataset.events import Events, ScoringMeasures
 from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._features.encoder import Encoder
 from deepcross._features.rows import IMPRESSIONS, LABEL
@@ -61,7 +62,10 @@ class Model:
         return [*self.encoder.columns, time.name] if time and has_time else self.encoder.columns
 
     def encoded(
-        self, source: Log | LabelledLog, other_columns: Sequence[str] = ()
+        self,
+        source: Log | LabelledLog,
+        other_columns: Sequence[str] = (),
+        events: Events | None = None,
     ) -> Iterator[tuple[Batch, pa.RecordBatch]]:
         """Yield each raw batch, with `other_columns` too, and its encoded rows and any labels.
 
@@ -73,16 +77,12 @@ class Model:
             else self.encoder.columns
         )
         columns = list(dict.fromkeys([*own, *other_columns]))
-        batches: Iterable[tuple[Batch, np.ndarray | None, np.ndarray | None]]
-        if isinstance(source, LabelledLog):
-            batches = source.batches(columns)
-        else:
-            batches = ((batch, None, None) for batch in source.batches(columns))
         threads = self.threads()
         monitor = DriftMonitor(self.encoder)
+        measures = self.replayed(source, events)
         with progress("Scoring") as advance:
-            for batch, labels, counts in batches:
-                rows = self.encode(batch, labels, threads)
+            for batch, labels, counts in _batches(source, columns):
+                rows = self.encode(batch, labels, threads, measures)
                 if counts is not None:
                     rows = rows.append_column(IMPRESSIONS, pa.array(counts))
                 monitor.add(rows)
@@ -90,8 +90,32 @@ class Model:
                 advance(len(batch))
         self._report_drift(monitor)
 
-    def encode(self, batch: Batch, labels: np.ndarray | None, threads: Threads) -> pa.RecordBatch:
+    def replayed(self, source: Log | LabelledLog, events: Events | None) -> ScoringMeasures | None:
+        """The history of the source's rows, for `encode`, if there are counters and events."""
+        if not (history := self.encoder.history):
+            return None
+        if events is None:
+            logger.info("the model counts recent clicks, and scores better if given --events")
+            return None
+        group = self.column_in(source if isinstance(source, Log) else source.log, Role.group)
+        columns = [*history.spec.columns, group] if group else history.spec.columns
+        batches = (batch for batch, _, _ in _batches(source, columns))
+        return ScoringMeasures(history, events, batches, group=group, threads=self.threads())
+
+    def encode(
+        self,
+        batch: Batch,
+        labels: np.ndarray | None,
+        threads: Threads,
+        measures: ScoringMeasures | None = None,
+    ) -> pa.RecordBatch:
         """The encoded rows of a raw batch. With `labels`, they have those and their row keys."""
+        rows = self._encode_columns(batch, labels, threads)
+        return self.encoder.with_history(rows, measures.take(len(rows)) if measures else None)
+
+    def _encode_columns(
+        self, batch: Batch, labels: np.ndarray | None, threads: Threads
+    ) -> pa.RecordBatch:
         if labels is None:
             return self.encoder.encode(batch, threads)
         days, time = None, column_named(self.columns, self.settings.time)
@@ -118,11 +142,11 @@ class Model:
         return self.target.predict(self.outputs(rows))
 
     def scores(
-        self, log: Log, other_columns: Sequence[str] = ()
+        self, log: Log, other_columns: Sequence[str] = (), events: Events | None = None
     ) -> Iterator[tuple[Batch, np.ndarray]]:
         """Yield each raw batch of a log, with its scores."""
         with limit_library_threads(self.settings.threads):
-            for batch, rows in self.encoded(log, other_columns):
+            for batch, rows in self.encoded(log, other_columns, events):
                 yield batch, self.predict(rows)
 
     def _report_drift(self, monitor: DriftMonitor) -> None:
@@ -135,3 +159,12 @@ class Model:
             logger.info(f"rows with a value that training never saw: {', '.join(unknown)}")
         for warning in monitor.warnings(self.metadata.drift_baseline):
             logger.warning(warning)
+
+
+def _batches(
+    source: Log | LabelledLog, columns: Sequence[str]
+) -> Iterable[tuple[Batch, np.ndarray | None, np.ndarray | None]]:
+    """Each batch, with any labels, and with any counts of the halves of totals."""
+    if isinstance(source, LabelledLog):
+        return source.batches(columns)
+    return ((batch, None, None) for batch in source.batches(columns))

@@ -20,6 +20,9 @@ from deepcross._data import Column, Label
 from deepcross._dataset.metadata import RunRecord, TrainingMetadata
 from deepcross._features.encoder import Encoder
 from deepcross._features.fields import Field
+from deepcross._features.history import stored
+from deepcross._features.history.feature import HistoryFeature
+from deepcross._features.history.measures import measures_of
 from deepcross._features.keys import KeyIndex
 from deepcross._features.kinds import KINDS
 from deepcross._features.target_stats import TargetStatistic
@@ -34,9 +37,8 @@ from deepcross._targets.target import Target
 
 class SerializedModel(NamedTuple):
     manifest: schema.Json
-    contents: dict[
-        str, bytes
-    ]  # "weights", "vocabularies", "statistics", and since version 2 "seen".
+    # "weights", "vocabularies" and "statistics". Since version 2 also "seen", and any "counters".
+    contents: dict[str, bytes]
 
 
 def serialize(model: Model) -> SerializedModel:
@@ -46,6 +48,8 @@ def serialize(model: Model) -> SerializedModel:
         "statistics": to_parquet([_statistic_table(s) for s in model.encoder.statistics]),
         "seen": to_parquet([_seen_table(model.metadata.seen)]),
     }
+    if model.encoder.history:
+        contents["counters"] = stored.to_bytes(model.encoder.history)
     return SerializedModel(msgspec.to_builtins(_manifest(model)), contents)
 
 
@@ -135,6 +139,7 @@ def _manifest(model: Model) -> schema.Manifest:
             schema.StatisticEntry(s.fields, ids=len(s.totals), nominal_rows=float(s.nominal_rows))
             for s in encoder.statistics
         ],
+        history_scalings=[feature.scaling.tolist() for feature in encoder.history_features],
         members=len(model.members),
         member_weights=[member.weight for member in model.members],
         member_recipes=[member.recipe for member in model.members],
@@ -209,7 +214,17 @@ def _restore_encoder(manifest: schema.Manifest, contents: dict[str, bytes]) -> E
         for entry in manifest.features
     ]
     tables = _from_parquet(contents["statistics"], [entry.ids for entry in manifest.statistics])
-    return Encoder(features, list(map(_restore_statistic, manifest.statistics, tables)))
+    statistics = list(map(_restore_statistic, manifest.statistics, tables))
+    if not manifest.history_scalings:
+        return Encoder(features, statistics)
+    history = stored.from_bytes(contents["counters"])
+    history_features = [
+        HistoryFeature(measure=measure, scaling=np.reshape(scaling, (4, measure.size)).astype("f4"))
+        for measure, scaling in zip(
+            measures_of(history.spec), manifest.history_scalings, strict=True
+        )
+    ]
+    return Encoder(features, statistics, history, history_features)
 
 
 def _field_entry(field: Field) -> schema.FieldEntry:

@@ -23,6 +23,10 @@ PER_RUN = (
 # These made the shape of the model, which an update cannot change.
 FIXED = (
     "features",
+    "user",
+    "item",
+    "delay",
+    "history_size",
     "list_separator",
     "plain",
     "embedding_size",

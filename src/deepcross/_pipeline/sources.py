@@ -74,7 +74,8 @@ class FileSource:
             raise DeepcrossError(
                 "train needs to know the column of clicks.\nGive it as --label COL."
             )
-        expected = [self.label, *(named.column for named in settings.named_roles())]
+        named = [*settings.named_roles(), *settings.history_columns]
+        expected = [self.label, *(column for column, _, _ in named)]
         log = open_log(self.paths, self.dialect, expected=expected)
         return LabelledLog(log, Target(Label(self.label, settings.positive)))
 

@@ -144,7 +144,7 @@ class _Design:
             ),
         ]
         self._directions = []
-        for feature in encoder.features:
+        for feature in encoder.all_features:
             if (slot := feature.dense_slot) and slot.size:
                 columns = layout.dense_columns(slot)
                 for directions, prior in _directions(dense[:, columns], feature.trend):

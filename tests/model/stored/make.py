@@ -37,6 +37,7 @@ CASES = {
     "time": "--time time --weight weight --negative-rate 0.5",
     "from": "--negative-rate 0.5",
     "workers": "--workers 2",
+    "history": "--time time --user country --item ad_category --delay 1h",
 }
 SERVED = "from"
 
@@ -96,6 +97,11 @@ def main(out):
             start = ["second.csv", "--from", out / "time"]
         run("train", *start, *flags.split(), "--out", out / case)
         scores[case] = deepcross.load(out / case).predict_proba(new)[:, 1]
+
+    pd.concat([log(200, seed=1), new]).to_csv(out / "events.csv", index=False)
+    with_history = deepcross.load(out / "history")
+    scores["events"] = with_history.predict_proba(new, events=out / "events.csv")[:, 1]
+    run("export", out / "history", "--out", out / "history.onnx")
 
     run("export", out / SERVED, "--out", out / "model.onnx")
     (out / "replies.json").write_text(json.dumps(list(replies(out / "model.onnx", new))) + "\n")

@@ -43,15 +43,13 @@ _VOWPAL_WABBIT_LINE = re.compile(
 
 def open_file(path: Path, dialect: Dialect, expected: Sequence[str]) -> Reader:
     """Choose the reader by the file's first bytes, since files are often misnamed."""
-    with path.open("rb") as file:
-        if file.read(5) in (b"PAR1\x15", b"PAR1\x00") or path.suffix == ".parquet":
-            return ParquetFile(path)
+    if is_parquet(path):
+        return ParquetFile(path)
     try:
         text = TextFile(path, dialect.encoding)
     except DeepcrossError as error:
         raise _binary_format_error(path) or error from None
-    starts_like_json = re.match(r'\s*(\[\s*)?\{\s*["}]', text.head)
-    if starts_like_json or ".jsonl" in path.suffixes or ".ndjson" in path.suffixes:
+    if is_json_lines(path, text.head):
         return JsonLinesFile(text, expected)
     if dialect.delimiter is None:
         if _is_vowpal_wabbit(text):
@@ -62,6 +60,16 @@ def open_file(path: Path, dialect: Dialect, expected: Sequence[str]) -> Reader:
         if is_libsvm(text):
             return LibsvmFile(text, expected)
     return DelimitedFile(text, dialect, expected)
+
+
+def is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(5) in (b"PAR1\x15", b"PAR1\x00") or path.suffix == ".parquet"
+
+
+def is_json_lines(path: Path, head: str) -> bool:
+    starts_like_json = re.match(r'\s*(\[\s*)?\{\s*["}]', head)
+    return bool(starts_like_json) or ".jsonl" in path.suffixes or ".ndjson" in path.suffixes
 
 
 def _binary_format_error(path: Path) -> DeepcrossError | None:

@@ -16,7 +16,7 @@ from deepcross._errors import DeepcrossError
 KEY_SCAN_BYTES = 32 << 20  # How much of a file is searched for keys.
 
 # Numbers are kept as text, so that a long id is never rounded to a float.
-_decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=float).decode
+decode_json = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=float).decode
 
 
 class JsonLinesFile:
@@ -73,7 +73,7 @@ class JsonLinesFile:
 
     def _row(self, source: str, line: int) -> dict[str, Any]:
         try:
-            row = _decode(source)
+            row = decode_json(source)
         except json.JSONDecodeError as error:
             problem = f"this is not JSON ({error.msg}, at character {error.colno})"
         except RecursionError:

@@ -11,6 +11,7 @@ from deepcross._errors import DeepcrossError, did_you_mean
 
 # Tables that keep the files of their old versions, by the bookkeeping that is in their folders.
 _VERSIONED_TABLES = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/snap-*.avro": "Iceberg"}
+_DRAFT_ENDINGS = (".tmp", ".temp", ".part", ".partial", ".inprogress", "._copying_", "~")
 
 
 def list_files(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -26,6 +27,25 @@ def list_files(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
         files += found
     _refuse_versioned_tables(files)
     return files
+
+
+def list_event_files(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+    """Like `list_files`, but a folder is a feed: it may be empty, and may hold drafts."""
+    files: list[Path] = []
+    for path in paths:
+        is_folder = os.fspath(path) and Path(path).is_dir()
+        files += map(Path, feed_files(Path(path))) if is_folder else list_files([path])
+    return files
+
+
+def feed_files(folder: Path) -> list[str]:
+    """The files in and below a folder that is being written to, without those named as drafts."""
+    files = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not _is_hidden(name)]
+        finished = (name for name in names if not name.lower().endswith(_DRAFT_ENDINGS))
+        files += [f"{parent}{os.sep}{name}" for name in finished if not _is_hidden(name)]
+    return sorted(files)
 
 
 def digest(path: Path) -> str:

@@ -65,6 +65,7 @@ def find_roles(log: Log, label: Label | None, settings: Settings | None = None) 
     if label:
         named = [NamedRole(label.name, Role.label, "label"), *named]
     given = _resolve_named(log, named)
+    given |= _implied_by_history(log, settings, given)
     given |= _implied_by_format(log, settings.features, given)
     if settings.features:
         given |= _left_out(log, settings.features, given)
@@ -105,6 +106,20 @@ def _resolve_named(log: Log, named: Sequence[NamedRole]) -> dict[str, Column]:
                 "Give it one role."
             )
     return given
+
+
+def _implied_by_history(
+    log: Log, settings: Settings, given: dict[str, Column]
+) -> dict[str, Column]:
+    """The user and the items are categories. If they are left out, they still have history."""
+    implied = _resolve_named(log, settings.history_columns)
+    for name, column in implied.items():
+        if name in given and given[name].role not in (Role.categorical, Role.ignored):
+            raise DeepcrossError(
+                f'column "{name}" is {given[name].reason} and {column.reason}.\nGive it one role.'
+            )
+    features = names.match(settings.features, log.columns).values() or log.columns
+    return {name: c for name, c in implied.items() if name not in given and name in features}
 
 
 def _implied_by_format(

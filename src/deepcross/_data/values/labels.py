@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from deepcross._data.values import cells
@@ -79,6 +80,13 @@ def to_labels(array: pa.Array, seen: LabelValues) -> NDArray[np.float32]:
     clicks = cells.map_distinct(text, lambda values: _classify(values.to_pylist(), seen))
     labels: NDArray[np.float32] = clicks.to_numpy(zero_copy_only=False, writable=True)
     return labels
+
+
+def are_labels(text: pa.StringArray, label: Label) -> NDArray[np.bool_]:
+    """Which of some canonical texts `to_labels` would accept, each by itself."""
+    if label.positive:
+        return np.asarray(text.is_valid())
+    return np.asarray(pc.is_in(pc.utf8_lower(text), pa.array(list(_STANDARD_LABELS))))
 
 
 def find_label_problem(

@@ -17,12 +17,12 @@ import pyarrow as pa
 
 from deepcross._data import Batch, Column
 from deepcross._features import legacy_cells
-from deepcross._features.buckets import Buckets
+from deepcross._features.buckets import Buckets, ranges
 from deepcross._features.feature import Feature
 from deepcross._features.fields import Field
 from deepcross._features.keys import number_keys, scrambled
 from deepcross._features.layout import DenseSlot
-from deepcross._features.quantiles import piece_edges
+from deepcross._features.quantiles import bin_starts, piece_edges
 from deepcross._features.standardizer import Standardizer
 from deepcross._features.vocabulary import (
     FIRST_ID,
@@ -43,7 +43,6 @@ MAX_BINS, MIN_BIN_ROWS = 8, 200
 # frequent values, bins add more noise than signal.
 MIN_BINNED_SHARE = 0.75
 BIN_SAMPLE_ROWS = 2**15
-REPORT_BUCKETS = 5
 _UNFITTED = Standardizer()
 
 logger = logging.getLogger("deepcross")
@@ -145,19 +144,7 @@ class NumericFeature(Feature):
         return [scrambled(number_keys(self._numbers(rows)))]
 
     def buckets(self, rows: pa.RecordBatch) -> Buckets:
-        """Ranges with about equal shares of the rows, or each value by itself if there are few."""
-        numbers = self._numbers(rows)
-        ordered = np.sort(numbers[~np.isnan(numbers)])
-        lows = np.unique(ordered)
-        if len(lows) > 2 * REPORT_BUCKETS:
-            lows = _bin_starts(ordered, REPORT_BUCKETS)
-        ends = np.append(np.searchsorted(ordered, lows[1:]), len(ordered))[: len(lows)]
-        names: list[str | None] = [
-            f"= {low:g}" if low == high else f"{low:g} to {high:g}"
-            for low, high in zip(lows, ordered[ends - 1], strict=True)
-        ]
-        bucket_of_row = np.where(np.isnan(numbers), len(lows), bin_of(numbers, lows))
-        return Buckets(bucket_of_row, [*names, "missing"])
+        return ranges(self._numbers(rows))
 
     def state(self) -> dict[str, Any]:
         state = _State(
@@ -231,13 +218,8 @@ class BinningBuilder(VocabularyBuilder):
         if len(infrequent) < MIN_BINNED_SHARE * np.count_nonzero(~np.isnan(self._sample)):
             return np.empty(0)
         bins = min(MAX_BINS, self._stride * len(infrequent) // MIN_BIN_ROWS)
-        starts = _bin_starts(infrequent, bins)
+        starts = bin_starts(infrequent, bins)
         return starts if len(starts) > 1 else np.empty(0)
-
-
-def _bin_starts(ordered: np.ndarray, bins: int) -> np.ndarray:
-    """The lowest number of each of up to `bins` bins, which hold about equal shares."""
-    return np.unique(ordered[np.arange(bins) * len(ordered) // max(bins, 1)])
 
 
 def _signed_log(numbers: np.ndarray) -> np.ndarray:

@@ -1,0 +1,48 @@
+"""Open the events that a user gives beside the rows to score."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from deepcross._data import open_log
+from deepcross._data.log import NoRows
+from deepcross._data.readers.paths import list_event_files
+from deepcross._dataset.events import Events
+from deepcross._dialect import Dialect
+from deepcross._errors import no_use_for_events
+from deepcross._model.model import Model
+from deepcross._settings import Role
+from deepcross._targets.labelled import LabelledLog
+
+
+def open_events(models: Sequence[Model], source: Any, dialect: Dialect) -> Events | None:
+    """Open files, folders and globs, or a table, with the first model's label. None gives None.
+
+    A feed may be quiet, so a folder or a file with no rows is no fault.
+    """
+    if source is None:
+        return None
+    require_history(models)
+    model = models[0]
+    parts = source if isinstance(source, list | tuple) else [source]
+    if all(isinstance(part, str | os.PathLike) for part in parts):
+        parts = list_event_files(parts)
+    expected = [column.name for column in model.columns]
+    events = []
+    for part in parts:
+        with suppress(NoRows):
+            log = open_log(part, dialect, expected=expected, label=model.target.column)
+            events.append(as_events(model, LabelledLog(log, model.target)))
+    return events
+
+
+def as_events(model: Model, rows: LabelledLog) -> LabelledLog:
+    """The rows, read as totals if they have the model's column of impressions."""
+    return replace(rows, impressions=model.column_in(rows.log, Role.impressions))
+
+
+def require_history(models: Sequence[Model]) -> None:
+    if not any(model.encoder.history for model in models):
+        raise no_use_for_events()
