@@ -1,5 +1,7 @@
 """The work that ONNX Runtime is given follows the size of the request."""
 
+from pathlib import Path
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -8,6 +10,8 @@ from deepcross._data.synthetic import ad_log
 from deepcross._export.file import export
 from deepcross._runtime import CHUNK_ITEMS, Scorer
 from deepcross._serve import json_routes
+from deepcross._serve.metrics import ServerMetrics
+from deepcross._serve.served import ServedModel
 
 ROW = ad_log(1, seed=1).drop_columns("click").to_pylist()[0]
 
@@ -32,7 +36,8 @@ def feeds(scorer, monkeypatch):
 
 def ranked_scores(scorer, context, candidates):
     """The probabilities from /rank, in the order of the candidates."""
-    reply = json_routes.rank({"context": context, "candidates": candidates}, scorer, scorer.score)
+    model = ServedModel(scorer, ServerMetrics(Path("unused")))
+    reply = json_routes.rank({"context": context, "candidates": candidates}, model)
     return [entry["probability"] for entry in sorted(reply["ranking"], key=lambda e: e["index"])]
 
 
@@ -79,7 +84,7 @@ def test_a_context_vector_is_shared_and_not_copied(train, score, tmp_path):
     context, candidates = {"title": vectors[0]}, [{"site": "news"}, {"site": "mail"}]
     expected = score(model, pa.Table.from_pylist([context | c for c in candidates]))
     assert ranked_scores(scorer, context, candidates) == pytest.approx(expected, abs=1e-5)
-    assert np.shares_memory(*json_routes._feed(scorer, candidates, context)["title"])
+    assert np.shares_memory(*json_routes._reader(scorer, candidates, context)(scorer.inputs[1]))
 
 
 def test_many_long_lists_run_a_few_at_a_time(scorer, feeds):

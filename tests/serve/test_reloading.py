@@ -28,11 +28,11 @@ def test_a_model_with_a_new_column_is_loaded_only_if_allowed(
 ):
     path = shutil.copy(exported, tmp_path / "ads.onnx")
     live, metrics = follow(path, allow_schema_change=is_allowed)
-    old = live.scorer
+    old = live.served
     shutil.copy(WITH_TIME, path)
     for _ in range(3):
         live.refresh()
-    assert (live.scorer is not old) == is_allowed
+    assert (live.served is not old) == is_allowed
     assert caplog.text.count('column "time" is new') == 1
     result = "loaded" if is_allowed else "refused"
     assert f'model_loads_total{{result="{result}"}} 1.0' in metrics.exposition().decode()
@@ -74,7 +74,7 @@ def with_data(model, exported, tmp_path_factory):
 
 def test_a_link_to_a_file_with_data_is_served(exported, with_data, tmp_path):
     (tmp_path / "live.onnx").symlink_to(with_data[0])
-    linked = follow(tmp_path / "live.onnx")[0].scorer
+    linked = follow(tmp_path / "live.onnx")[0].served.scorer
     feed = {entry.name: entry.missing(1) for entry in linked.inputs}
     np.testing.assert_allclose(linked.score(feed)[0], Scorer(exported).score(feed)[0], atol=1e-6)
 
@@ -82,15 +82,15 @@ def test_a_link_to_a_file_with_data_is_served(exported, with_data, tmp_path):
 def test_a_data_file_that_arrives_late_is_waited_for(exported, with_data, tmp_path):
     path = shutil.copy(exported, tmp_path / "ads.onnx")
     live, _ = follow(path)
-    old = live.scorer
+    old = live.served
     shutil.copy(with_data[0], path)
     live.refresh()
-    assert live.scorer is old
+    assert live.served is old
     shutil.copy(with_data[1], tmp_path)
     live.refresh()
-    assert live.scorer is old  # For all that it knows, the copy is still running.
+    assert live.served is old  # For all that it knows, the copy is still running.
     live.refresh()
-    assert live.scorer.version == Scorer(with_data[0]).version != old.version
+    assert live.served.version == Scorer(with_data[0]).version != old.version
 
 
 def test_a_folder_that_is_copied_in_manifest_first_is_loaded_once_whole(

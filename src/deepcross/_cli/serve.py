@@ -5,9 +5,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from deepcross._cli.dialect_flags import with_dialect_flags
 from deepcross._cli.process import needing_extra
+from deepcross._dialect import Dialect
 
 
+@with_dialect_flags
 def serve(
     model: Annotated[Path, Argument(metavar="MODEL", help="An exported file, or a model folder.")],
     host: Annotated[str, Option(metavar="ADDRESS", help="Address to listen on.")] = "127.0.0.1",
@@ -24,10 +27,16 @@ def serve(
             help="Load a new model even if it has a new column, or one of another type.",
         ),
     ] = False,
+    events: Annotated[
+        Path | None, Option(metavar="DIR", help="A folder in which files of labelled rows arrive.")
+    ] = None,
+    *,
+    dialect: Dialect,
 ) -> None:
     """Serve a model over HTTP. With DEEPCROSS_TOKEN set, requests need that bearer token."""
     with needing_extra("serve"):
         from deepcross._serve import server
+        from deepcross._serve.live_model import EventSource
 
     server.run(
         model,
@@ -36,4 +45,5 @@ def serve(
         name=name or model.resolve().name.removesuffix(".onnx"),
         workers=workers,
         allow_schema_change=allow_schema_change,
+        events=EventSource(events, dialect) if events else None,
     )

@@ -12,7 +12,6 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -20,11 +19,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from deepcross._runtime import Scorer
 from deepcross._serve import body, json_routes, protocol
 from deepcross._serve.body import BODY_TIMEOUT_SECONDS, RequestError
-from deepcross._serve.live_model import LiveModel
+from deepcross._serve.live_model import EventSource, LiveModel
 from deepcross._serve.metrics import ServerMetrics
+from deepcross._serve.served import ServedModel
 from deepcross._serve.watch import run_periodically
 
 # Past either limit, a worker answers 503.
@@ -35,7 +34,7 @@ SMALL_BODY_BYTES = 64 << 10
 
 Handler = Callable[[Request], Awaitable[Response]]
 # Answers a request from its decompressed body. It blocks, so it runs off the event loop.
-BlockingHandler = Callable[[Request, bytes, Scorer], Response]
+BlockingHandler = Callable[[Request, bytes, ServedModel], Response]
 
 
 @dataclass(frozen=True)
@@ -48,12 +47,13 @@ class Options:
     threads: int
     allow_schema_change: bool  # Whether to load a model that would refuse today's requests.
     shared_folder: Path  # Where every worker writes its metrics.
+    events: EventSource | None = None
 
 
 class Service:
     """One worker's model and routes.
 
-    A request keeps the scorer that it started with, so a reload does not affect it.
+    A request keeps the model that it started with, so a reload does not affect it.
     """
 
     def __init__(self, options: Options) -> None:
@@ -64,6 +64,7 @@ class Service:
             self._metrics,
             threads=options.threads,
             allow_schema_change=options.allow_schema_change,
+            events=options.events,
         )
         self._pool = ThreadPoolExecutor(max_workers=1)
         self._waiting_requests = self._waiting_bytes = 0
@@ -93,7 +94,12 @@ class Service:
 
         @asynccontextmanager
         async def lifespan(_: Starlette) -> AsyncIterator[None]:
-            with run_periodically(self._housekeeping), self._pool:
+            # Loading a model takes long, so the events have a thread of their own.
+            with (
+                run_periodically(self._housekeeping),
+                run_periodically(self._model.follow_events),
+                self._pool,
+            ):
                 yield
 
         return Starlette(
@@ -128,32 +134,32 @@ class Service:
         is_authorized = scheme.lower() == "bearer" and token_matches
         if self._options.token and not is_public and not is_authorized:
             raise RequestError("send the token as: Authorization: Bearer TOKEN", 401)
-        for key, served in (("name", self._options.name), ("version", self._model.scorer.version)):
+        for key, served in (("name", self._options.name), ("version", self._model.served.version)):
             if request.path_params.get(key, served) != served:
                 raise RequestError(f'the model\'s {key} is "{served}".', 404)
 
     def _get(
-        self, path: str, reply: Callable[[Scorer], object], *, is_public: bool = False
+        self, path: str, reply: Callable[[ServedModel], object], *, is_public: bool = False
     ) -> Route:
-        """Make a GET route that answers with the JSON of `reply(scorer)`."""
+        """Make a GET route that answers with the JSON of `reply(model)`."""
 
         async def handle(_: Request) -> Response:
-            return _json(reply(self._model.scorer))
+            return _json(reply(self._model.served))
 
         return self._route("GET", path, handle, is_public=is_public)
 
     def _post(self, path: str, work: BlockingHandler) -> Route:
         """Make a POST route that reads the body, and then runs `work` on the scoring thread."""
 
-        def decompress_and_work(request: Request, data: bytes, scorer: Scorer) -> Response:
+        def decompress_and_work(request: Request, data: bytes, model: ServedModel) -> Response:
             encoding = request.headers.get("content-encoding", "").lower()
-            return work(request, body.decompress(data, encoding), scorer)
+            return work(request, body.decompress(data, encoding), model)
 
         async def handle(request: Request) -> Response:
-            scorer = self._model.scorer
+            model = self._model.served
             async with self._queued_body(request) as data:
                 run = asyncio.get_running_loop().run_in_executor
-                return await run(self._pool, decompress_and_work, request, data, scorer)
+                return await run(self._pool, decompress_and_work, request, data, model)
 
         return self._route("POST", path, handle)
 
@@ -190,35 +196,29 @@ class Service:
         if lacks_memory or self._waiting_requests >= MAX_WAITING_REQUESTS:
             raise RequestError("the server is overloaded. Try again shortly.", 503)
 
-    def _score(
-        self, scorer: Scorer, feed: Mapping[str, np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        probabilities, states = scorer.score(feed)
-        self._metrics.record_scores(scorer, probabilities, states)
-        return probabilities, states
-
     def _answer_json(
         self,
-        route: Callable[[json_routes.Json, Scorer, json_routes.Score], json_routes.Json],
+        route: Callable[[json_routes.Json, ServedModel], json_routes.Json],
         _: Request,
         data: bytes,
-        scorer: Scorer,
+        model: ServedModel,
     ) -> Response:
         """Answer /predict or /rank, whichever `route` is."""
-        return _json(route(body.parse_object(data), scorer, partial(self._score, scorer)))
+        return _json(route(body.parse_object(data), model))
 
-    def _infer(self, request: Request, data: bytes, scorer: Scorer) -> Response:
+    def _infer(self, request: Request, data: bytes, model: ServedModel) -> Response:
         """Answer an inference request of the Open Inference Protocol."""
         length = request.headers.get(protocol.HEADER_LENGTH)
-        score = partial(self._score, scorer)
-        header, binary = protocol.infer(data, length, scorer, score, self._options.name)
+        header, binary = protocol.infer(data, length, model, self._options.name)
         if not binary:
             return Response(header, media_type="application/json")
         headers = {protocol.HEADER_LENGTH: str(len(header))}
         return Response(header + binary, headers=headers, media_type="application/octet-stream")
 
     async def _scrape(self, _: Request) -> Response:
-        return Response(self._metrics.exposition(), media_type=CONTENT_TYPE_LATEST)
+        history = self._model.served.history
+        text = self._metrics.exposition(history.status() if history else None)
+        return Response(text, media_type=CONTENT_TYPE_LATEST)
 
 
 def _json(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

@@ -15,6 +15,7 @@ from deepcross._data.values.vectors import to_vectors
 from deepcross._runtime import Input
 from deepcross._serve.body import RequestError
 
+INSTANT, KEY = "instant", "key"  # The roles in which history reads a time, and a user or an item.
 _JSON_TYPES = {
     "numeric": ["number", "null"],
     "multi": ["array", "string", "null"],
@@ -41,6 +42,12 @@ def _convert(entry: Input, values: list[Any]) -> np.ndarray:
     kinds = set(map(type, values))
     if kinds & {list, dict}:
         _check_nesting(values, takes_lists="array" in json_types(entry))
+    if entry.role == INSTANT:
+        return to_times(from_objects(values), entry.form, is_strict=True).instant
+    if entry.role == KEY:
+        from deepcross._features.keys import text_keys  # Only history needs Numba.
+
+        return text_keys(to_categories(from_objects(values)))
     if entry.role == "numeric":
         return to_numbers(from_objects(values))
     if entry.role == "vector":

@@ -1,6 +1,6 @@
 """The routes /predict and /rank, and their OpenAPI description."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,22 +17,21 @@ from deepcross._serve.body import (
 )
 from deepcross._serve.columns import json_types, to_input
 from deepcross._serve.context import shared_value
+from deepcross._serve.served import ServedModel
 
 Json = dict[str, Any]
-# `Scorer.score`, wrapped so that it also updates the server's metrics.
-Score = Callable[[Mapping[str, np.ndarray]], tuple[np.ndarray, np.ndarray]]
 
 
-def predict(request: Json, scorer: Scorer, score: Score) -> Json:
+def predict(request: Json, model: ServedModel) -> Json:
     """Answer /predict with each row's click probability."""
     rows = object_list(request.get("rows"), "rows")
-    warnings = spelling.unknown_keys(request, ["rows"]) + _check_rows(scorer, rows, context={})
-    probabilities, _ = score(_feed(scorer, rows, context={}))
-    reply = {"probabilities": probabilities.tolist(), "model_version": scorer.version}
-    return with_warnings(reply, warnings)
+    warnings = spelling.unknown_keys(request, ["rows"]) + _check_rows(model, rows, context={})
+    probabilities, _, history_warnings = model.score(_reader(model.scorer, rows, context={}))
+    reply = {"probabilities": probabilities.tolist(), "model_version": model.version}
+    return with_warnings(reply, warnings + history_warnings)
 
 
-def rank(request: Json, scorer: Scorer, score: Score) -> Json:
+def rank(request: Json, model: ServedModel) -> Json:
     """Answer /rank with the candidates, best first, each scored with the shared context."""
     context = request.get("context", {})
     if not isinstance(context, dict):
@@ -40,18 +39,19 @@ def rank(request: Json, scorer: Scorer, score: Score) -> Json:
     top = None if request.get("top") is None else whole_number(request["top"], '"top"')
     candidates = object_list(request.get("candidates"), "candidates")
     keys = set().union(*candidates)
-    if keys and keys.isdisjoint(entry.column for entry in scorer.inputs):
+    if keys and keys.isdisjoint(entry.column for entry in model.inputs):
         raise RequestError(
             f'no key of the candidates, such as "{min(keys):.80}", is a column of the model, so '
             "all would score the same. /openapi.json lists the columns."
         )
     warnings = spelling.unknown_keys(request, ["context", "candidates", "top"])
-    warnings += _check_rows(scorer, candidates, context)
-    probabilities, _ = score(_feed(scorer, candidates, context))
+    warnings += _check_rows(model, candidates, context)
+    probabilities, _, history_warnings = model.score(_reader(model.scorer, candidates, context))
     best = np.argsort(-probabilities, kind="stable")[:top]
     pairs = zip(best.tolist(), probabilities[best].tolist(), strict=True)
     ranking = [{"index": index, "probability": probability} for index, probability in pairs]
-    return with_warnings({"ranking": ranking, "model_version": scorer.version}, warnings)
+    reply = {"ranking": ranking, "model_version": model.version}
+    return with_warnings(reply, warnings + history_warnings)
 
 
 def with_warnings(reply: Json, warnings: list[str]) -> Json:
@@ -59,12 +59,12 @@ def with_warnings(reply: Json, warnings: list[str]) -> Json:
     return reply | {"warnings": warnings} if warnings else reply
 
 
-def _check_rows(scorer: Scorer, rows: list[Json], context: Json) -> list[str]:
+def _check_rows(model: ServedModel, rows: list[Json], context: Json) -> list[str]:
     """Refuse too many rows, or columns that are nowhere. Return warnings of misspelt columns."""
     check_rows(len(rows))
     if not rows:
         return []
-    columns = tuple(entry.column for entry in scorer.inputs)
+    columns = tuple(entry.column for entry in model.inputs)
     warnings = spelling.near_misses(rows, columns)
     if context:
         # The context does not lack a column that every candidate has.
@@ -77,33 +77,34 @@ def _check_rows(scorer: Scorer, rows: list[Json], context: Json) -> list[str]:
     return warnings
 
 
-def _feed(scorer: Scorer, rows: list[Json], context: Json) -> dict[str, np.ndarray]:
-    """Build the graph's inputs. A row's value overrides the context's."""
+def _reader(scorer: Scorer, rows: list[Json], context: Json) -> Callable[[Input], np.ndarray]:
+    """A function that converts a column of the request. A row's value overrides the context's."""
     row_keys = set().union(*rows)
-    feed = {}
-    for entry in scorer.inputs:
+
+    def read(entry: Input) -> np.ndarray:
         column = entry.column
         if column not in context:
-            feed[entry.name] = _from_rows(entry, rows)
-        elif column not in row_keys:
+            return _from_rows(entry, rows)
+        if column not in row_keys:
             value = shared_value(scorer, entry, context[column], copies=len(rows))
-            feed[entry.name] = np.broadcast_to(value, (len(rows), *entry.row_shape))
-        else:
-            lacks_value = np.array([column not in row for row in rows], bool)
-            value = shared_value(scorer, entry, context[column], copies=int(lacks_value.sum()))
-            # The rows' values may be a view of Arrow's read-only memory.
-            feed[entry.name] = np.require(_from_rows(entry, rows), requirements=["WRITEABLE"])
-            feed[entry.name][lacks_value] = value
-    return feed
+            return np.broadcast_to(value, (len(rows), *entry.row_shape))
+        lacks_value = np.array([column not in row for row in rows], bool)
+        value = shared_value(scorer, entry, context[column], copies=int(lacks_value.sum()))
+        # The rows' values may be a view of Arrow's read-only memory.
+        tensor = np.require(_from_rows(entry, rows), requirements=["WRITEABLE"])
+        tensor[lacks_value] = value
+        return tensor
+
+    return read
 
 
 def _from_rows(entry: Input, rows: list[Json]) -> np.ndarray:
     return to_input(entry, [row.get(entry.column) for row in rows])
 
 
-def openapi(scorer: Scorer, name: str, *, has_token: bool) -> Json:
+def openapi(model: ServedModel, name: str, *, has_token: bool) -> Json:
     """Describe /predict and /rank for this model's columns."""
-    row = _object({entry.column: {"type": json_types(entry)} for entry in scorer.inputs})
+    row = _object({entry.column: {"type": json_types(entry)} for entry in model.inputs})
     rows = _list(row) | {"maxItems": MAX_ROWS}
     number = {"type": "number"}
     count = {"type": "integer", "minimum": 0}
@@ -122,7 +123,7 @@ def openapi(scorer: Scorer, name: str, *, has_token: bool) -> Json:
     ranked = _object({"index": count, "probability": number}, required=["index", "probability"])
     return {
         "openapi": "3.1.0",
-        "info": {"title": name, "version": scorer.version},
+        "info": {"title": name, "version": model.version},
         "paths": {
             "/predict": route(
                 "Each row's click probability",

@@ -3,12 +3,15 @@
 import logging
 import time
 from pathlib import Path
+from typing import NamedTuple
 
-from deepcross._errors import DeepcrossError
+from deepcross._dialect import Dialect
+from deepcross._errors import DeepcrossError, no_use_for_events
 from deepcross._runtime import Input, Scorer
 from deepcross._serve import memory
 from deepcross._serve.body import BODY_TIMEOUT_SECONDS
 from deepcross._serve.metrics import ServerMetrics
+from deepcross._serve.served import ServedModel
 from deepcross._serve.watch import ModelWatcher
 
 # How long to keep trimming the heap after a reload. By then no request holds the old model.
@@ -17,11 +20,22 @@ TRIM_SECONDS = 2 * BODY_TIMEOUT_SECONDS
 logger = logging.getLogger("deepcross")
 
 
+class EventSource(NamedTuple):
+    folder: Path
+    dialect: Dialect
+
+
 class LiveModel:
-    """Holds the `scorer` of an ONNX file, and follows the file as it changes."""
+    """Holds the `served` model of an ONNX file, and follows the file as it changes."""
 
     def __init__(
-        self, path: Path, metrics: ServerMetrics, *, threads: int, allow_schema_change: bool
+        self,
+        path: Path,
+        metrics: ServerMetrics,
+        *,
+        threads: int,
+        allow_schema_change: bool,
+        events: EventSource | None = None,
     ) -> None:
         self._path = path
         self._metrics = metrics
@@ -29,28 +43,43 @@ class LiveModel:
         self._allow_schema_change = allow_schema_change
         self._watcher = ModelWatcher(path, parts="*.data")
         memory.pin_mmap_threshold()
-        self.scorer = Scorer(path, threads)
+        self._events = events
+        scorer = Scorer(path, threads)
+        check_events(scorer, events)
+        self.served = self._with_history(scorer)
         self._loaded_at = time.monotonic()
 
     def refresh(self) -> None:
         """Load the file if it has changed, and give the old model's memory back."""
         if self._watcher.has_changed():
             try:
-                self.scorer = self._load()
+                self.served = self._load()
             except DeepcrossError as error:
                 self._metrics.increment("model_loads", "refused")
-                logger.warning(f"still serving version {self.scorer.version}: {error}")
+                logger.warning(f"still serving version {self.served.version}: {error}")
             else:
                 self._metrics.increment("model_loads", "loaded")
-                logger.info(f"now serving version {self.scorer.version}")
+                logger.info(f"now serving version {self.served.version}")
             self._loaded_at = time.monotonic()
         if time.monotonic() < self._loaded_at + TRIM_SECONDS:
             memory.trim_heap()
 
-    def _load(self) -> Scorer:
+    def follow_events(self) -> None:
+        if history := self.served.history:
+            history.refresh()
+
+    def _with_history(self, scorer: Scorer) -> ServedModel:
+        """Each model counts the folder's events afresh, from where its own training ended."""
+        if not (self._events and scorer.history):
+            return ServedModel(scorer, self._metrics)
+        from deepcross._serve.live_history import LiveHistory  # Only history needs Numba.
+
+        return ServedModel(scorer, self._metrics, LiveHistory(scorer, *self._events))
+
+    def _load(self) -> ServedModel:
         with self._watcher.loading():
-            new = Scorer(self._path, self._threads)
-        if changes := "; ".join(breaking_changes(self.scorer.inputs, new.inputs)):
+            new = self._with_history(Scorer(self._path, self._threads))
+        if changes := "; ".join(breaking_changes(self.served.inputs, new.inputs)):
             if not self._allow_schema_change:
                 raise DeepcrossError(
                     f"version {new.version} would refuse or misread today's requests: {changes}.\n"
@@ -59,6 +88,11 @@ class LiveModel:
                 )
             logger.warning(f"version {new.version} takes other requests: {changes}.")
         return new
+
+
+def check_events(scorer: Scorer, events: EventSource | None) -> None:
+    if events and not scorer.history:
+        raise no_use_for_events()
 
 
 def breaking_changes(old: list[Input], new: list[Input]) -> list[str]:

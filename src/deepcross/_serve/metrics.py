@@ -10,6 +10,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,36 @@ _COUNTERS = {
     "model_loads": ("Attempts to load a changed model.", ["result"]),
 }
 _HISTOGRAMS = {"request_seconds": "Time to answer a scoring request.", "score": "Probabilities."}
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FeedStatus:
+    """What one worker has seen of the events. All read the same files, so it is not added up."""
+
+    events: dict[str, int]  # By result.
+    bad_lines: int
+    unreadable_files: int
+    lag_seconds: float
+    has_stopped: bool
+
+    def collect(self) -> Iterator[Metric]:
+        events = CounterMetricFamily("deepcross_events", "Events read.", labels=["result"])
+        for result, count in self.events.items():
+            events.add_metric([result], count)
+        yield events
+        yield CounterMetricFamily(
+            "deepcross_event_bad_lines", "Lines that were no valid event.", self.bad_lines
+        )
+        gauges = {
+            "event_unreadable_files": (
+                "Files that are half-written or wrong.",
+                self.unreadable_files,
+            ),
+            "feed_lag_seconds": ("The age of the newest event.", self.lag_seconds),
+            "feed_stopped": ("1 if events have stopped coming.", self.has_stopped),
+        }
+        for name, (help_text, value) in gauges.items():
+            yield GaugeMetricFamily(f"deepcross_{name}", help_text, value)
 
 
 class ServerMetrics:
@@ -78,11 +109,13 @@ class ServerMetrics:
             temporary.write_text(json.dumps(list(self._counts.items())))
             temporary.replace(self._path)
 
-    def exposition(self) -> bytes:
+    def exposition(self, feed: FeedStatus | None = None) -> bytes:
         """Return the totals of all workers in Prometheus's text format."""
         self.flush()
         registry = CollectorRegistry()
         registry.register(self)
+        if feed:
+            registry.register(feed)
         return generate_latest(registry)
 
     def collect(self) -> Iterator[Metric]:

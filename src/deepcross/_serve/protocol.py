@@ -18,7 +18,8 @@ from deepcross._serve.body import (
     whole_number,
 )
 from deepcross._serve.columns import to_input
-from deepcross._serve.json_routes import Json, Score, with_warnings
+from deepcross._serve.json_routes import Json, with_warnings
+from deepcross._serve.served import ServedModel
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
 # The NumPy type of each of the protocol's numeric datatypes, which are little-endian.
@@ -42,8 +43,9 @@ _INPUT_TYPES: dict[type, str] = {object: "BYTES", np.float64: "FP64", np.float32
 _OUTPUT_TYPES = ("FP64", "INT32")  # For the probabilities, and for the state of each value.
 
 
-def metadata(scorer: Scorer, name: str) -> Json:
+def metadata(model: ServedModel, name: str) -> Json:
     """Describe the model's inputs and outputs."""
+    scorer = model.scorer
     shapes = [-1], [-1, len(scorer.inputs)]
     return {
         "name": name,
@@ -55,7 +57,7 @@ def metadata(scorer: Scorer, name: str) -> Json:
                 "datatype": _INPUT_TYPES[entry.dtype],
                 "shape": [-1, *entry.row_shape],
             }
-            for entry in scorer.inputs
+            for entry in model.inputs
         ],
         "outputs": [
             {"name": output, "datatype": datatype, "shape": shape}
@@ -65,7 +67,7 @@ def metadata(scorer: Scorer, name: str) -> Json:
 
 
 def infer(
-    body: bytes, header_length: str | None, scorer: Scorer, score: Score, name: str
+    body: bytes, header_length: str | None, model: ServedModel, name: str
 ) -> tuple[bytes, bytes]:
     """Answer an inference request. Return the reply's JSON, and the binary tensors that follow it.
 
@@ -73,8 +75,11 @@ def infer(
     """
     json_size = len(body) if header_length is None else whole_number(header_length, HEADER_LENGTH)
     request = parse_object(body[:json_size])
+    scorer = model.scorer
     wanted = _requested_outputs(request, scorer)
-    results = score(_feed(request, io.BytesIO(body[json_size:]), scorer))
+    values = _input_values(request, io.BytesIO(body[json_size:]), model.inputs)
+    scores = model.score(lambda entry: to_input(entry, values[entry.name]))
+    results = scores.probabilities, scores.states
 
     outputs: list[Json] = []
     binary = b""
@@ -91,7 +96,7 @@ def infer(
     reply = {"model_name": name, "model_version": scorer.version, "outputs": outputs}
     if isinstance(request.get("id"), str):
         reply["id"] = request["id"]
-    warnings = spelling.unknown_keys(request, _REQUEST_KEYS)
+    warnings = spelling.unknown_keys(request, _REQUEST_KEYS) + scores.warnings
     return json.dumps(with_warnings(reply, warnings)).encode(), binary
 
 
@@ -107,9 +112,9 @@ def _requested_outputs(request: Json, scorer: Scorer) -> dict[str, bool]:
     }
 
 
-def _feed(request: Json, binary: io.BytesIO, scorer: Scorer) -> dict[str, np.ndarray]:
-    """Build the graph's inputs from the request's tensors. `binary` holds their data, in order."""
-    entries = {entry.name: entry for entry in scorer.inputs}
+def _input_values(request: Json, binary: io.BytesIO, inputs: list[Input]) -> dict[str, list[Any]]:
+    """Read each input's values from the request's tensors. `binary` holds their data, in order."""
+    entries = {entry.name: entry for entry in inputs}
     feed = {}
     for tensor in object_list(request.get("inputs"), "inputs"):
         name = str(tensor.get("name"))
@@ -118,7 +123,7 @@ def _feed(request: Json, binary: io.BytesIO, scorer: Scorer) -> dict[str, np.nda
         if name in feed:
             raise RequestError(f'input "{name}" is given twice.')
         if name in entries:  # As in a file, a column that the model does not read is ignored.
-            feed[name] = to_input(entries[name], _values(tensor, entries[name], data))
+            feed[name] = _values(tensor, entries[name], data)
     if lacking := [name for name in entries if name not in feed]:
         raise RequestError(f'{absent("input", lacking)} Send "" or NaN for a missing value.')
     first = next(iter(feed))

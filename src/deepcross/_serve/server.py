@@ -22,6 +22,7 @@ from deepcross._files import scratch_folder
 from deepcross._runtime import Scorer
 from deepcross._serve import connections
 from deepcross._serve.app import Options, Service
+from deepcross._serve.live_model import EventSource, check_events
 from deepcross._serve.watch import ModelWatcher, run_periodically
 from deepcross._threads import cores
 
@@ -31,11 +32,22 @@ logger = logging.getLogger("deepcross")
 
 
 def run(
-    model: Path, *, host: str, port: int, name: str, workers: int, allow_schema_change: bool
+    model: Path,
+    *,
+    host: str,
+    port: int,
+    name: str,
+    workers: int,
+    allow_schema_change: bool,
+    events: EventSource | None,
 ) -> None:
     """Serve until SIGTERM or Ctrl-C, and then let running requests finish."""
     if not model.exists():
         raise DeepcrossError(f"{model} does not exist.\nGive an .onnx file or a model folder.")
+    if events and not events.folder.is_dir():
+        raise DeepcrossError(
+            f"{events.folder} is not a folder.\nGive --events the one in which event files arrive."
+        )
     if "/" in name:
         raise DeepcrossError(f'the name "{name}" cannot be part of a route.\nGive --name another.')
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
@@ -51,12 +63,14 @@ def run(
             threads=cores(workers),
             allow_schema_change=allow_schema_change,
             shared_folder=scratch,
+            events=events,
         )
         app: Starlette | Callable[[], Starlette]
         if workers == 1:
             app = Service(options).app()
         else:
-            Scorer(path)  # Report a bad file once, here, and not once in each worker.
+            # Report a bad file once, here, and not once in each worker.
+            check_events(Scorer(path), events)
             app = partial(_worker_app, options)
         config = uvicorn.Config(
             app,

@@ -22,14 +22,14 @@ class ModelWatcher:
     def __init__(self, path: Path, parts: str) -> None:
         self._path = path
         self._pattern = parts
-        self._main = _signature(path)
+        self._main = signature(path)
         self._has_failed = False
         self._parts_at_load: dict[Path, Signature] = {}
         self._parts_at_last_check: dict[Path, Signature] = {}
 
     def has_changed(self) -> bool:
         """Whether there is something new to load since the last check."""
-        previous_main, self._main = self._main, _signature(self._path)
+        previous_main, self._main = self._main, signature(self._path)
         if self._main != previous_main:
             return True
         if not self._has_failed:
@@ -50,14 +50,15 @@ class ModelWatcher:
     def _parts(self) -> dict[Path, Signature]:
         try:
             folders = {self._path.parent, Path(os.path.realpath(self._path)).parent}
-            return {p: _signature(p) for folder in folders for p in folder.glob(self._pattern)}
+            return {p: signature(p) for folder in folders for p in folder.glob(self._pattern)}
         except OSError:
             return {}
 
 
-def _signature(path: Path) -> Signature:
+def signature(path: Path | str) -> Signature:
+    """What changes when a file is written or replaced. Empty if there is none."""
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116  (it is far quicker than making a Path)
     except OSError:
         return ()
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -1,0 +1,158 @@
+"""A served model's history, kept up to date from a folder of events."""
+
+import logging
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from deepcross._data import Label
+from deepcross._dialect import Dialect
+from deepcross._features.history import stored
+from deepcross._features.history.feature import duration_text
+from deepcross._features.history.history import History, lags_of
+from deepcross._features.history.spec import CLICKS, MINUTE, ROWS, SECOND, times_of
+from deepcross._features.history.store import SEGMENT_EVENTS, CounterStore
+from deepcross._features.keys import text_keys
+from deepcross._features.row_keys import row_keys
+from deepcross._runtime import Scorer
+from deepcross._serve.event_file import EventFormat
+from deepcross._serve.event_folder import EventFolder
+from deepcross._serve.metrics import FeedStatus
+
+CLOCK_SKEW = MINUTE  # How far a client's clock may be from the server's.
+UNSETTLED_EVENTS = 100_000  # These stay one by one, beside those of the last delay.
+MAX_FUTURE_EVENTS = 1_000_000  # Held until their time comes. Further ones are dropped.
+
+logger = logging.getLogger("deepcross")
+
+
+class LiveHistory:
+    """One thread calls `refresh`, and others may call anything else meanwhile.
+
+    Which events count for a row depends on the row's own time. The server's clock only decides
+    what to report, and what may be settled.
+    """
+
+    def __init__(self, scorer: Scorer, folder: Path, dialect: Dialect) -> None:
+        assert scorer.history
+        self._finished = self._history = stored.from_bytes(scorer.counters())
+        self.spec = self._history.spec
+        event_format = EventFormat(
+            spec=self.spec,
+            label=Label(scorer.history.label, scorer.history.positive),
+            impressions=scorer.history.impressions,
+            dialect=dialect,
+        )
+        self._folder = EventFolder(folder, event_format)
+        self._counts: Counter[str] = Counter()
+        self._newest = self._history.trained_until  # Of the events that were not in the future.
+        self._future_times = np.empty(0)
+        self._added_since_settling = 0
+        self._started_at = time.time()
+        self._has_stopped = False
+        _compile_kernels(self._history)
+        self._read_folder()
+
+    def refresh(self) -> None:
+        self._read_folder()
+        last_write = self._folder.last_write or self._started_at
+        silence = (time.time() - last_write) * SECOND
+        if (has_stopped := silence > self._history.stopped_lag) != self._has_stopped:
+            self._has_stopped = has_stopped
+            if has_stopped:
+                logger.warning(
+                    f"the feed has stopped: no event has come for {duration_text(silence)}. "
+                    "Scores will lean less on history until it is back."
+                )
+            else:
+                logger.info("the feed is back")
+
+    def measures(self, seconds: np.ndarray, keys: list[np.ndarray]) -> tuple[np.ndarray, list[str]]:
+        """The measures of some rows, and warnings for the reply."""
+        history = self._history
+        measures = history.measures(self.spec.rows(seconds, keys))
+        lags, warnings = lags_of(measures), []
+        if count := np.count_nonzero(np.isnan(lags)):
+            warnings.append(
+                f"{count:,} of {len(lags):,} rows were scored without history: they have no time, "
+                "or follow no recent event."
+            )
+        if len(stale := lags[lags > history.stopped_lag]):
+            warnings.append(
+                f"the history is stale: its last event is {duration_text(stale.max())} behind. "
+                "Check the feed, and the rows' times."
+            )
+        return measures, warnings
+
+    def status(self) -> FeedStatus:
+        folder = self._folder
+        return FeedStatus(
+            events={
+                result: self._counts[result]
+                for result in ("on_time", "late", "future", "before_training")
+            }
+            | {"repeated": folder.counts["repeated"]},
+            bad_lines=folder.counts["bad_lines"],
+            unreadable_files=folder.unreadable_files,
+            lag_seconds=time.time() - self._newest / SECOND,
+            has_stopped=self._has_stopped,
+        )
+
+    def _read_folder(self) -> None:
+        newest_before = self._newest if self._counts else -np.inf  # Nothing is late at the start.
+        for events in self._folder.new_events():
+            self._finished = self._finished.with_events(self._admit(events, newest_before))
+            self._added_since_settling += len(events)
+            if self._added_since_settling >= SEGMENT_EVENTS:
+                self._settle()
+        unfinished = self._folder.unfinished_events()
+        self._history = self._finished
+        if unfinished:
+            self._history = self._finished.with_events(pa.concat_batches(unfinished))
+
+    def _admit(self, events: pa.RecordBatch, newest_before: float) -> pa.RecordBatch:
+        """Count the events by their timing, and return those to keep."""
+        times, is_new = times_of(events), self._finished.is_new(events)
+        horizon = time.time() * SECOND + CLOCK_SKEW
+        is_future = is_new & (times > horizon)
+        is_late = is_new & (times < newest_before - max(self.spec.delay, CLOCK_SKEW))
+        results = {
+            "on_time": is_new & ~is_late & ~is_future,
+            "late": is_late,
+            "future": is_future,
+            "before_training": ~is_new,
+        }
+        self._counts.update({result: int(mask.sum()) for result, mask in results.items()})
+        self._newest = float(times[~is_future].max(initial=self._newest))
+        if not is_future.any():
+            return events
+        waiting = self._future_times[self._future_times > horizon]
+        if len(waiting) >= MAX_FUTURE_EVENTS:
+            return events.filter(~is_future)
+        self._future_times = np.append(waiting, times[is_future])
+        return events
+
+    def _settle(self) -> None:
+        """Settle what no request for the present can need one by one."""
+        self._added_since_settling = 0
+        times = [times_of(segment.events) for segment in self._finished.store.recent]
+        past = np.concatenate([np.empty(0), *times])
+        past = past[past <= time.time() * SECOND]
+        if len(past) > UNSETTLED_EVENTS:
+            recent_from = np.partition(past, -UNSETTLED_EVENTS)[-UNSETTLED_EVENTS]
+            limit = recent_from - self.spec.delay - CLOCK_SKEW
+            self._finished = self._finished.settled_before(limit)
+
+
+def _compile_kernels(history: History) -> None:
+    """Run them once, so that no request waits for the compiler."""
+    spec, one = history.spec, np.ones(1)
+    keys = [text_keys(pa.array(["key"]))] * len(spec.key_columns)
+    rows = spec.rows(one, keys)
+    events = rows.append_column(CLICKS, pa.array(one)).append_column(ROWS, pa.array(one))
+    row_keys(events.columns, 1)
+    store = CounterStore.empty(spec).with_events(events)
+    store.settled_before(np.inf).look_up(rows, one)

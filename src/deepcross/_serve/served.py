@@ -1,0 +1,55 @@
+"""One model as the routes see it: its graph, and any history that is kept beside it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+import numpy as np
+
+from deepcross._runtime import Input, Scorer
+from deepcross._serve.columns import INSTANT, KEY
+from deepcross._serve.metrics import ServerMetrics
+
+if TYPE_CHECKING:
+    from deepcross._serve.live_history import LiveHistory
+
+
+class Scores(NamedTuple):
+    probabilities: np.ndarray
+    states: np.ndarray
+    warnings: list[str]
+
+
+class ServedModel:
+    """`inputs` are the columns of a request: the graph's, and those that only history reads."""
+
+    def __init__(
+        self, scorer: Scorer, metrics: ServerMetrics, history: LiveHistory | None = None
+    ) -> None:
+        self.scorer = scorer
+        self.history = history
+        self.version = scorer.version
+        self._metrics = metrics
+        by_column = {entry.column: entry for entry in scorer.inputs}
+        self._history_inputs = []
+        for column in history.spec.columns if history else ():
+            assert history
+            is_time = column == history.spec.time
+            role, form = ("time", history.spec.time_form) if is_time else ("categorical", "")
+            entry = by_column.setdefault(column, Input(column, role, column, form, object, ()))
+            own_role = INSTANT if is_time else KEY
+            self._history_inputs.append(msgspec.structs.replace(entry, role=own_role))
+        self.inputs = list(by_column.values())
+
+    def score(self, read: Callable[[Input], np.ndarray]) -> Scores:
+        """Score a request, whose columns `read` converts."""
+        feed = {entry.name: read(entry) for entry in self.scorer.inputs}
+        warnings: list[str] = []
+        if self.history and self.scorer.history:
+            seconds, *keys = map(read, self._history_inputs)
+            feed[self.scorer.history.name], warnings = self.history.measures(seconds, keys)
+        probabilities, states = self.scorer.score(feed)
+        self._metrics.record_scores(self.scorer, probabilities, states)
+        return Scores(probabilities, states, warnings)
