@@ -22,9 +22,18 @@ def test_the_demo_runs_the_commands_that_it_shows(deepcross, here, monkeypatch):
         "evaluate",
         "predict",
         "explain",
+        "train",
+        "export",
+        "serve",
     ]
+    places = [int(place) for place in re.findall(r" (\d+) of 20 ", shown)]
+    assert places[0] == 20
+    assert places[-1] <= 5
     assert float(re.search(r"^AUC +(\S+)", shown, re.MULTILINE)[1]) > 0.6
 
+    monkeypatch.setattr(
+        importlib.import_module("deepcross._cli.demo"), "SERVER_PACKAGES", ["absent"]
+    )
     scores = here / "my demo" / "scores.csv"
     first = scores.read_bytes()
     for again in (commands[2], "demo --out 'my demo'"):

@@ -2,6 +2,8 @@
 
 import itertools
 import shlex
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -9,10 +11,10 @@ from typer import Context, Option
 
 from deepcross._cli.output import show
 from deepcross._errors import DeepcrossError
-from deepcross._files import atomic_write
 from deepcross._text import table
 
 TRAINING_ROWS, NEW_ROWS = 50_000, 10_000
+SERVER_PACKAGES = ("httptools", "onnx", "onnxruntime", "prometheus_client", "starlette", "uvicorn")
 MARKER = ".deepcross-demo"  # Shows that a folder is the demo's own, and may be written again.
 
 
@@ -20,9 +22,8 @@ def demo(
     context: Context,
     out: Annotated[Path, Option(metavar="DIR", help="Folder for the demo's files.")] = Path("demo"),
 ) -> None:
-    """Train, evaluate, predict and explain, on a synthetic ad log."""
-    import pyarrow.csv
-
+    """Train, evaluate, predict and explain, on a synthetic ad log. Then rank a live feed."""
+    from deepcross._cli.demo_feed import show_feed, write_csv
     from deepcross._data.synthetic import PLANTED, ad_log
 
     _claim(out)
@@ -30,8 +31,7 @@ def demo(
     log, new = out / "clicks.csv", out / "new.csv"
     model, scores = out / "model", out / "scores.csv"
     for seed, (path, rows) in enumerate([(log, TRAINING_ROWS), (new, NEW_ROWS)]):
-        with atomic_write(path) as draft, draft.open("wb") as file:
-            pyarrow.csv.write_csv(ad_log(rows, seed), file)
+        write_csv(ad_log(rows, seed), path)
     show(
         f"Generated a synthetic ad log: {TRAINING_ROWS:,} rows in {log}, {NEW_ROWS:,} in {new}.\n"
         f"Its planted crosses are {', '.join(' x '.join(pair) for pair in PLANTED)}.\n"
@@ -44,6 +44,10 @@ def demo(
     with scores.open() as lines:
         show(table([line.strip().split(",") for line in itertools.islice(lines, 4)]))
     _run(context, "explain", model, new, "--out", out / "report.html")
+    if all(map(find_spec, SERVER_PACKAGES)):
+        show_feed(out, partial(_run, context))
+    else:
+        show('\nWith the "serve" extra installed, the demo goes on to rank a live feed.')
     show(f"\nOpen {out / 'report.html'}. The same commands work on a log of your own.")
 
 
