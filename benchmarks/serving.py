@@ -98,8 +98,8 @@ def quantized(folder: Path, scratch: Path) -> list[str]:
 
 
 @contextmanager
-def serving(path: Path) -> Iterator[tuple[int, int]]:
-    command = [sys.executable, "-m", "deepcross", "serve", path, "--port", "0"]
+def serving(path: Path, *flags: object) -> Iterator[tuple[int, int]]:
+    command = [sys.executable, "-m", "deepcross", "serve", path, "--port", "0", *flags]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             yield int(process.stderr.readline().rpartition(":")[2]), process.pid
