@@ -48,6 +48,13 @@ class EventFormat:
     def optional(self) -> list[str]:
         return [self.impressions] if self.impressions else []
 
+    @property
+    def advice(self) -> str:
+        return (
+            f'Each must be a whole row, whose "{self.label.name}" and "{self.spec.time}" are '
+            "written as in the training log. Give the file to predict --events to find the fault."
+        )
+
     def read(self, batch: Batch) -> Read:
         """The events of the rows that `predict` would accept."""
         try:

@@ -96,7 +96,10 @@ class EventFolder:
             for read in file.read_new():
                 self.counts["bad_lines"] += read.bad_lines
                 if read.bad_lines:
-                    _warn_once(followed, f"{path}: skipping lines that are not valid events")
+                    _warn_once(
+                        followed,
+                        f"{path}: skipping lines that are not valid events. {self._format.advice}",
+                    )
                 for events in read.events:
                     new = self._repeats.new_events(file.reading, events)
                     self.counts["repeated"] += len(events) - len(new)
