@@ -24,7 +24,7 @@ from deepcross._threads import Threads, even_slices
 
 FOLDS = 10  # A row's target statistics leave out a fold of at most a tenth of the rows.
 VALUE_DROPOUT = 0.005  # Share of values shown as unknown, so that the unknown embedding is trained.
-HISTORY_DROPOUT = 0.3  # Share of rows shown with no history, as they are scored without events.
+HISTORY_DROPOUT = 0.25  # Share of rows shown with no history, as they are scored without events.
 
 
 class Block(NamedTuple):

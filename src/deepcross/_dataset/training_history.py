@@ -16,7 +16,7 @@ from deepcross._features.history.history import MAX_TRAINED_LAG, MIN_STOPPED_LAG
 from deepcross._features.history.spec import CLICKS, DAY, GROUP, ROWS, times_of
 from deepcross._threads import Threads
 
-STALE_SHARE = 0.1  # Of the training rows, which see a feed that has stopped.
+STALE_SHARE = 0.03  # Of the training rows, which see a feed that has stopped.
 MAX_UNSETTLED_EVENTS = 500_000  # An update needs those of the last delay one by one.
 STRAY_SHARE, STRAY_GAP = 0.001, DAY  # So few times, so far after all the others, are mistakes.
 

@@ -66,7 +66,7 @@ class TrainingPlan:
         rows, workers = dataset.rows, group.world_size
         if group.is_distributed and rows < 2 * workers:
             raise DeepcrossError(f"{rows} rows are too few for {workers} workers.\nStart fewer.")
-        batch_size = min(_resolve(settings.batch_size, _batch_size(recipe, rows, workers)), rows)
+        batch_size = min(_resolve(settings.batch_size, _batch_size(recipe, dataset, workers)), rows)
         # Every embedding moves the logit at each step, so many of them take shorter steps.
         embeddings = len(dataset.encoder.for_recipe(recipe).layout.embeddings)
         auto_embedding_rate = min(0.3, 4 / max(embeddings, 1))
@@ -190,10 +190,12 @@ def member_count(settings: Settings, *, rows: int, is_second: bool) -> int:
     return _resolve(settings.members, max(1, count // 2) if is_second else count)
 
 
-def _batch_size(recipe: Recipe, rows: int, workers: int) -> int:
-    least, most = 32, 2048.0
+def _batch_size(recipe: Recipe, dataset: Dataset, workers: int) -> int:
+    rows, least, most = dataset.rows, 32, 2048.0
     if recipe is Recipe.large:  # It needs many steps, so its batches grow more slowly.
         least, most = 64, min(max(math.sqrt(rows), 256), most)
+    elif dataset.encoder.history:  # It must learn the counters before its embeddings overfit.
+        most = min(max(rows / 400, 512), most)
     return int(2 ** round(math.log2(min(max(rows / 60, least), most * workers))))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from deepcross._features.history.spec import ALL_ROWS, DAY, MINUTE, HistorySpec, Subject
 from deepcross._features.history.timeline import COUNTS, FIRST, LAST
 
-PRIOR_ROWS = 5.0  # A rate is smoothed with this many rows at the rate of all rows.
+PRIOR_ROWS = 10.0  # A rate is smoothed with this many rows at the rate of all rows.
 MAX_DURATION = 365 * DAY  # A key that was never seen was last seen this long ago.
 
 
