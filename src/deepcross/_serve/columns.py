@@ -1,5 +1,6 @@
 """Convert a request's values to the ONNX graph's inputs, by the rules for a file's cells."""
 
+from functools import lru_cache
 from types import NoneType
 from typing import Any
 
@@ -10,7 +11,7 @@ from deepcross._data.values.categories import LIST_SEPARATOR, join_lists, to_cat
 from deepcross._data.values.cells import BadCell
 from deepcross._data.values.numbers import to_numbers
 from deepcross._data.values.objects import from_objects
-from deepcross._data.values.times import to_times
+from deepcross._data.values.times import Times, to_times
 from deepcross._data.values.vectors import to_vectors
 from deepcross._runtime import Input
 from deepcross._serve.body import RequestError
@@ -43,7 +44,7 @@ def _convert(entry: Input, values: list[Any]) -> np.ndarray:
     if kinds & {list, dict}:
         _check_nesting(values, takes_lists="array" in json_types(entry))
     if entry.role == INSTANT:
-        return to_times(from_objects(values), entry.form, is_strict=True).instant
+        return _to_times(entry.form, *values).instant
     if entry.role == KEY:
         from deepcross._features.keys import text_keys  # Only history needs Numba.
 
@@ -53,8 +54,7 @@ def _convert(entry: Input, values: list[Any]) -> np.ndarray:
     if entry.role == "vector":
         return to_vectors(from_objects(values), length=entry.row_shape[0])
     if entry.role == "time":
-        # Parse strictly: guessing the time format would make a row's score depend on other rows.
-        seconds = to_times(from_objects(values), entry.form, is_strict=True).clock
+        seconds = _to_times(entry.form, *values).clock
         texts = np.nan_to_num(np.floor(seconds)).astype("datetime64[s]").astype(str)
         return np.where(np.isnan(seconds), "", texts).astype(object)
     separator = (entry.form or LIST_SEPARATOR) if entry.role == "multi" else None
@@ -70,6 +70,12 @@ def _convert(entry: Input, values: list[Any]) -> np.ndarray:
     else:
         text = to_categories(cells, respellings={})
     return np.asarray(text.fill_null("").to_numpy(zero_copy_only=False))
+
+
+@lru_cache(maxsize=1, typed=True)  # History reads the same times as the graph, right after it.
+def _to_times(form: str, *values: Any) -> Times:
+    # Parse strictly: guessing the time format would make a row's score depend on other rows.
+    return to_times(from_objects(list(values)), form, is_strict=True)
 
 
 def _is_short_ascii(texts: list[str], separator: str | None) -> bool:

@@ -82,9 +82,13 @@ class CounterStore:
         reached = [segment.timelines for segment in self.recent if segment.first_time < latest]
         keys = self.spec.subject_keys(rows)
         states = empty_states((len(keys), len(rows)), np.array(self.spec.half_lives))
-        for timelines in (self.settled, *reached):
-            for timeline, own_states, own_keys in zip(timelines, states, keys, strict=True):
-                timeline.add_to(own_states, own_keys, cutoffs)
+        for subject, own_keys in enumerate(keys):
+            # The candidates of a page share their user and their time, so one lookup serves all.
+            is_shared = (own_keys == own_keys[:1]).all() and (cutoffs == cutoffs[:1]).all()
+            own = slice(1 if is_shared else None)
+            for timelines in (self.settled, *reached):
+                timelines[subject].add_to(states[subject, own], own_keys[own], cutoffs[own])
+            states[subject] = states[subject, own]
         return states
 
     def _settle(self, settled: Timeline, due: Timeline) -> Timeline:

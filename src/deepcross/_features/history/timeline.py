@@ -102,16 +102,20 @@ def _look_up(
     cutoffs: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    """All the binary searches take each step together, so that their reads of memory overlap."""
+    found, size = np.zeros(len(wanted), np.int64), len(keys)
+    while size > 1:  # Find the last state that is before each key and cutoff, or else the first.
+        step = size // 2
+        for i in range(len(wanted)):
+            middle = found[i] + step
+            is_before = keys[middle] < wanted[i]
+            if keys[middle] == wanted[i]:
+                is_before = states[middle, LAST] < cutoffs[i]
+            found[i] += step * is_before
+        size -= step
     for i in range(len(wanted)):
-        key, low, high = wanted[i], 0, len(keys)
-        while low < high:  # Find the first state that is not before this key and cutoff.
-            middle = (low + high) // 2
-            if keys[middle] < key or (keys[middle] == key and states[middle, LAST] < cutoffs[i]):
-                low = middle + 1
-            else:
-                high = middle
-        if low and keys[low - 1] == key:
-            _merge(out[i], states[low - 1], half_lives)
+        if size and keys[found[i]] == wanted[i] and states[found[i], LAST] < cutoffs[i]:
+            _merge(out[i], states[found[i]], half_lives)
 
 
 @kernel
