@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from deepcross._data.readers import growing
 from deepcross._dialect import Dialect
 from deepcross._export.file import export
 from deepcross._serve import event_folder, json_routes, live_history
@@ -134,6 +135,43 @@ def test_copies_renames_and_rewrites_count_once(feed, start, events, has_counted
     assert has_counted(feed, events)
 
 
+@pytest.mark.parametrize("size", [20, 100])
+def test_files_that_are_joined_end_to_end_count_once(feed, estimator, events, has_counted, size):
+    parts = [events[start : start + size] for start in range(0, 4 * size, size)]
+    for number, part in enumerate(parts[:3]):
+        feed.append(f"{number}.csv", csv(part))
+    assert has_counted(feed, events[: 3 * size])
+    feed.append("merged.parquet", pd.concat([parts[1], parts[0], *parts[2:]]).to_parquet())
+    assert has_counted(feed, events[: 4 * size])
+    assert has_counted(feed, feed.folder)
+
+
+@pytest.mark.parametrize("row", [0, 20, 380])
+def test_an_edited_file_is_not_counted_again(feed, events, caplog, row):
+    feed.append("a.csv", csv(events.drop(index=row)))
+    feed.status()
+    (feed.folder / "a.csv").write_bytes(csv(events))
+    assert feed.status().events["on_time"] == 400
+    assert "a.csv was changed in events that have been counted" in caplog.text
+
+
+def test_a_writer_may_rest_within_a_line(feed, events, has_counted, monkeypatch):
+    monkeypatch.setattr(event_folder, "FINISHED_SECONDS", 0)
+    data = csv(events[["time", "click", "user_id", "story"]])
+    for part in (data[:-3], b"", data[-3:]):
+        if part:
+            feed.append("a.csv", part)
+        feed.status()
+    assert has_counted(feed, events)
+
+
+def test_cells_of_several_lines_may_span_reads(feed, events, has_counted, monkeypatch):
+    monkeypatch.setattr(growing, "READ_BYTES", 997)
+    feed.append("a.csv", csv(events.assign(title='a "b",\nc\nd')))
+    assert has_counted(feed, events)
+    assert feed.status().bad_lines == 0
+
+
 def test_bad_lines_are_counted_and_cost_no_good_one(feed, events, has_counted, caplog):
     time_ = events["time"].iloc[9]
     bad_csv = [
@@ -169,8 +207,9 @@ def test_unreadable_files_are_counted_and_named(feed, events, has_counted, caplo
     feed.append("c.csv.gz", gzip.compress(b"")[:-3])
     os.mkfifo(feed.folder / "d")
     feed.append("e.csv", csv(events))
+    feed.append("f.jsonl", json_lines(events.rename(columns={"story": "storyId"})))
     assert has_counted(feed, events)
-    assert feed.status().unreadable_files == 4
+    assert feed.status().unreadable_files == 5
     assert 'a.csv has no column "story"' in caplog.text
 
 
@@ -190,6 +229,7 @@ def test_late_and_future_times_do_no_harm(feed, events, first_days, has_counted,
         "on_time": 300,
         "late": 100,
         "future": 30,
+        "dropped": 0,
         "before_training": 20,
         "repeated": 0,
     }
@@ -229,6 +269,7 @@ def test_a_stopped_feed_is_reported(feed, events, next_day, caplog):
     assert "the feed has stopped: no event has come for 60 min" in caplog.text
     assert "the history is stale" in feed.reply(next_day[1000:1001])["warnings"][0]
     feed.append("b.csv", csv(events[300:]))
+    os.utime(feed.folder / "b.csv", (time.time() - 280,) * 2)  # Within the delay.
     assert not feed.status().has_stopped
     assert "the feed is back" in caplog.text
     assert "warnings" not in feed.reply(next_day[400:401])

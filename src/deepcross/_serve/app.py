@@ -59,7 +59,7 @@ class Service:
     def __init__(self, options: Options) -> None:
         self._options = options
         self._metrics = ServerMetrics(options.shared_folder)
-        self._model = LiveModel(
+        self.model = LiveModel(
             options.path,
             self._metrics,
             threads=options.threads,
@@ -97,7 +97,7 @@ class Service:
             # Loading a model takes long, so the events have a thread of their own.
             with (
                 run_periodically(self._housekeeping),
-                run_periodically(self._model.follow_events),
+                run_periodically(self.model.follow_events),
                 self._pool,
             ):
                 yield
@@ -108,7 +108,7 @@ class Service:
 
     def _housekeeping(self) -> None:
         self._metrics.flush()
-        self._model.refresh()
+        self.model.refresh()
 
     def _route(self, method: str, path: str, handle: Handler, *, is_public: bool = False) -> Route:
         """Make a route that checks access, turns a `RequestError` into a reply, and is counted."""
@@ -134,7 +134,7 @@ class Service:
         is_authorized = scheme.lower() == "bearer" and token_matches
         if self._options.token and not is_public and not is_authorized:
             raise RequestError("send the token as: Authorization: Bearer TOKEN", 401)
-        for key, served in (("name", self._options.name), ("version", self._model.served.version)):
+        for key, served in (("name", self._options.name), ("version", self.model.served.version)):
             if request.path_params.get(key, served) != served:
                 raise RequestError(f'the model\'s {key} is "{served}".', 404)
 
@@ -144,7 +144,7 @@ class Service:
         """Make a GET route that answers with the JSON of `reply(model)`."""
 
         async def handle(_: Request) -> Response:
-            return _json(reply(self._model.served))
+            return _json(reply(self.model.served))
 
         return self._route("GET", path, handle, is_public=is_public)
 
@@ -156,7 +156,7 @@ class Service:
             return work(request, body.decompress(data, encoding), model)
 
         async def handle(request: Request) -> Response:
-            model = self._model.served
+            model = self.model.served
             async with self._queued_body(request) as data:
                 run = asyncio.get_running_loop().run_in_executor
                 return await run(self._pool, decompress_and_work, request, data, model)
@@ -216,7 +216,7 @@ class Service:
         return Response(header + binary, headers=headers, media_type="application/octet-stream")
 
     async def _scrape(self, _: Request) -> Response:
-        history = self._model.served.history
+        history = self.model.served.history
         text = self._metrics.exposition(history.status() if history else None)
         return Response(text, media_type=CONTENT_TYPE_LATEST)
 

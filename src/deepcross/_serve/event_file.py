@@ -109,7 +109,7 @@ class EventFile:
     def read_new(self) -> Iterator[Read]:
         """The events that follow those read so far. A file that was rewritten starts again."""
         if not self._text or self._text.was_rewritten():
-            self._text, self.reading = None, Reading()
+            self._text, self.reading = None, Reading(replaces=self.reading.content)
             if is_parquet(self._path):
                 yield from self._read_parquet()
                 return

@@ -18,7 +18,8 @@ from deepcross._serve.event_file import EventFile, EventFormat
 from deepcross._serve.watch import Signature, signature
 
 GRACE_SECONDS = 5  # A file that cannot be read may be half-written, so it is reported after these.
-FINISHED_SECONDS = 60  # A last line that has not grown for this long is taken to be whole.
+# Once so many files end without a line break, a last line that has rested is taken to be whole.
+MAX_UNFINISHED_FILES, FINISHED_SECONDS = 256, 60
 
 logger = logging.getLogger("deepcross")
 
@@ -59,6 +60,7 @@ class EventFolder:
             name: before.get(name) or _Followed(EventFile(Path(name), self._format))
             for name in feed_files(self._path)
         }
+        has_many = sum(bool(f.last_line) for f in self._files.values()) > MAX_UNFINISHED_FILES
         for name, followed in self._files.items():
             quiet_seconds = time.monotonic() - followed.changed_at
             if (now := signature(name)) != followed.signature:
@@ -66,7 +68,7 @@ class EventFolder:
                 yield from self._read(Path(name), followed)
             elif followed.problem and quiet_seconds > GRACE_SECONDS:
                 _warn_once(followed, f"skipping events: {followed.problem}")
-            elif followed.last_line and quiet_seconds > FINISHED_SECONDS:
+            elif followed.last_line and has_many and quiet_seconds > FINISHED_SECONDS:
                 yield self._finish(followed.last_line)
                 followed.last_line = None
         for name in before.keys() - self._files.keys():
@@ -106,6 +108,12 @@ class EventFolder:
                     if len(new):
                         self.last_write = max(self.last_write, written_at)
                         yield new
+            if file.reading.was_edited:
+                file.reading.was_edited = False
+                logger.warning(
+                    f"{path} was changed in events that have been counted, and only its further "
+                    "events count. To count it as it is now, restart the server."
+                )
             for events in file.unfinished():
                 followed.last_line = _LastLine(copy.copy(file.reading), events)
                 self.last_write = max(self.last_write, written_at)

@@ -60,7 +60,8 @@ class LiveHistory:
         self._read_folder()
         last_write = self._folder.last_write or self._started_at
         silence = (time.time() - last_write) * SECOND
-        if (has_stopped := silence > self._history.stopped_lag) != self._has_stopped:
+        has_stopped = silence > self.spec.delay + self._history.stopped_lag
+        if has_stopped != self._has_stopped:
             self._has_stopped = has_stopped
             if has_stopped:
                 logger.warning(
@@ -92,7 +93,7 @@ class LiveHistory:
         return FeedStatus(
             events={
                 result: self._counts[result]
-                for result in ("on_time", "late", "future", "before_training")
+                for result in ("on_time", "late", "future", "dropped", "before_training")
             }
             | {"repeated": folder.counts["repeated"]},
             bad_lines=folder.counts["bad_lines"],
@@ -129,8 +130,14 @@ class LiveHistory:
         self._newest = float(times[~is_future].max(initial=self._newest))
         if not is_future.any():
             return events
+        if self._counts["future"] == is_future.sum():  # These are the first.
+            logger.warning(
+                f"events are dated up to {duration_text(times.max() - horizon + CLOCK_SKEW)} ahead "
+                "of this server's clock. A time without a zone is taken to be in UTC."
+            )
         waiting = self._future_times[self._future_times > horizon]
         if len(waiting) >= MAX_FUTURE_EVENTS:
+            self._counts["dropped"] += int(is_future.sum())
             return events.filter(~is_future)
         self._future_times = np.append(waiting, times[is_future])
         return events

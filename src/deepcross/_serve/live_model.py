@@ -71,6 +71,8 @@ class LiveModel:
     def _with_history(self, scorer: Scorer) -> ServedModel:
         """Each model counts the folder's events afresh, from where its own training ended."""
         if not (self._events and scorer.history):
+            if self._events:
+                logger.warning(f"version {scorer.version} keeps no history, so it reads no events")
             return ServedModel(scorer, self._metrics)
         from deepcross._serve.live_history import LiveHistory  # Only history needs Numba.
 

@@ -67,10 +67,11 @@ def run(
         )
         app: Starlette | Callable[[], Starlette]
         if workers == 1:
-            app = Service(options).app()
+            service = Service(options)
+            app, has_history = service.app(), bool(service.model.served.scorer.history)
         else:
             # Report a bad file once, here, and not once in each worker.
-            check_events(Scorer(path), events)
+            has_history = _check_file(path, events)
             app = partial(_worker_app, options)
         config = uvicorn.Config(
             app,
@@ -85,12 +86,22 @@ def run(
         )
         with _listen(host, port) as listener:
             logger.info(f'serving "{name}" at http://{host}:{listener.getsockname()[1]}')
+            if has_history and not events:
+                logger.warning(
+                    "the model counts recent clicks, and scores better if given --events"
+                )
             # Uvicorn raises SIGTERM again after a graceful shutdown. Exit with 0, and clean up.
             signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
             if workers == 1:
                 uvicorn.Server(config).run([listener])
             else:
                 Multiprocess(config, sockets=[listener]).run()
+
+
+def _check_file(path: Path, events: EventSource | None) -> bool:
+    """Refuse a file that cannot be served. Returns whether its model has history."""
+    check_events(scorer := Scorer(path), events)
+    return scorer.history is not None
 
 
 def _worker_app(options: Options) -> Starlette:

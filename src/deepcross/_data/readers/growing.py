@@ -61,7 +61,9 @@ class GrowingFile:
         with self._open_at(self._position) as stream:
             while data := stream.read(READ_BYTES):
                 text = self._unfinished + data
-                end = 1 + max(text.rfind(b"\n"), text.rfind(b"\r"))
+                end = _after_last_line_break(text, len(text))
+                if len(data) == READ_BYTES:  # The next read may finish a cell of several lines.
+                    end = _outside_quotes(text, end)
                 lines = self._parse(text[:end])
                 self._unfinished = text[end:][: MAX_ROW_BYTES + 1]
                 self._position += len(data)
@@ -99,16 +101,22 @@ class GrowingFile:
         """The parser for a file that starts with these lines, and those below any header."""
         head = "\n".join(lines[:1000])
         if is_json_lines(self._path, head):
+            self._match(list({key: None for line in lines for key in _json_object(line) or ()}))
             return _JsonLines(self._columns), lines
         layout = find_layout(head, self._dialect, self._required)
-        found = names.match(self._columns, layout.columns)
+        found = self._match(layout.columns)
+        positions = [layout.columns.index(found[n]) if n in found else None for n in self._columns]
+        return _Delimited(layout, positions), lines[layout.first_line - 1 :]
+
+    def _match(self, present: Sequence[str]) -> dict[str, str]:
+        """The file's name for each wanted column. A required one that it lacks is an error."""
+        found = names.match(self._columns, present)
         for name in self._required:
             if name not in found:
                 raise DeepcrossError(
-                    f'{self._path} has no column "{name}". {did_you_mean(name, layout.columns)}'
+                    f'{self._path} has no column "{name}". {did_you_mean(name, present)}'
                 )
-        positions = [layout.columns.index(found[n]) if n in found else None for n in self._columns]
-        return _Delimited(layout, positions), lines[layout.first_line - 1 :]
+        return found
 
 
 class _JsonLines:
@@ -119,11 +127,8 @@ class _JsonLines:
 
     def rows(self, lines: list[str]) -> Iterator[Row | None]:
         for line in filter(str.strip, lines):
-            try:
-                row = decode_json(line)
-            except (ValueError, RecursionError):
-                row = None
-            yield self._cells(row) if isinstance(row, dict) else None
+            row = _json_object(line)
+            yield None if row is None else self._cells(row)
 
     def _cells(self, row: dict[str, object]) -> Row | None:
         if (keys := list(row)) != self._keys:
@@ -167,6 +172,29 @@ class _Delimited:
             if record.last_line <= len(part):
                 return record.cells, record.last_line
         return [], 1
+
+
+def _after_last_line_break(text: bytes, stop: int) -> int:
+    return 1 + max(text.rfind(b"\n", 0, stop), text.rfind(b"\r", 0, stop))
+
+
+def _outside_quotes(text: bytes, end: int) -> int:
+    """The last end of a line, up to `end`, at which no quote is open. For a stray one, `end`."""
+    earlier, quotes = end, text.count(b'"', 0, end)
+    for _ in range(2 * MAX_CELL_LINES):  # A line may end with two characters.
+        if quotes % 2 == 0:
+            return earlier
+        start = _after_last_line_break(text, earlier - 1)
+        earlier, quotes = start, quotes - text.count(b'"', start, earlier)
+    return end
+
+
+def _json_object(line: str) -> dict[str, object] | None:
+    try:
+        row = decode_json(line)
+    except (ValueError, RecursionError):
+        return None
+    return row if isinstance(row, dict) else None
 
 
 def _decoded(line: bytes) -> str | None:
