@@ -6,12 +6,17 @@ import re
 import numpy as np
 import onnxruntime
 import pandas as pd
+import pyarrow as pa
 import pytest
 from sklearn.metrics import log_loss
 
 import deepcross
 from deepcross._data.synthetic_feed import feed_log
+from deepcross._dataset import training_history
+from deepcross._errors import DeepcrossError
+from deepcross._features.history import spec
 from deepcross._features.history.spec import times_of
+from deepcross._features.keys import text_keys
 from deepcross._pipeline import training
 
 
@@ -152,11 +157,25 @@ def test_totals_and_sampled_logs_count_as_their_impressions(fit, first_days):
     np.testing.assert_allclose(sampled, np.dstack([clicks, 4 * views - 3 * clicks]))
 
 
-def test_a_stray_time_in_training_shuts_out_no_event(fit, first_days, next_day, caplog):
+def test_times_that_are_only_numbers_are_refused(fit, first_days):
+    with pytest.raises(DeepcrossError, match='column "time" only numbers the rows'):
+        fit(first_days.assign(time=range(len(first_days))))
+
+
+@pytest.mark.parametrize("page", [1, 30])
+def test_few_rows_are_stale_however_large_their_groups(page):
+    groups = pa.array(np.repeat(np.arange(5000), page).astype(str))
+    rows = pa.record_batch({spec.GROUP: text_keys(groups)})
+    lags = training_history._random_lags(rows, np.random.default_rng(0)).reshape(-1, page)
+    assert (lags.max(axis=1) > 0).mean() == pytest.approx(0.03, abs=0.01)
+
+
+@pytest.mark.parametrize(("count", "day"), [(1, "2024-03-12"), (40, "2025-03-04")])
+def test_stray_times_shut_out_no_event(fit, first_days, next_day, caplog, count, day):
     rows = first_days[-3000:].copy()
-    rows.loc[rows.index[5], "time"] = "2094-03-04T00:00:00"
+    rows.loc[rows.index[:count], "time"] = f"{day}T00:00:00"
     model = fit(rows, epochs=1)
-    assert "history leaves out the last 1 rows" in caplog.text
+    assert f"history leaves out the last {count} rows" in caplog.text
     assert (scores(model, next_day, next_day) != scores(model, next_day)).mean() > 0.99
 
 

@@ -19,7 +19,7 @@ SETTINGS_FILE = "tuned.toml"
 logger = logging.getLogger("deepcross")
 
 
-@with_flags(*ROLES, "negative_rate", "seed", "threads", "scratch")
+@with_flags(*ROLES, "delay", "negative_rate", "seed", "threads", "scratch")
 @with_dialect_flags
 def tune(
     data: options.Data,

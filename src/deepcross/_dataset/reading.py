@@ -189,6 +189,7 @@ class LogReader:
             source=source,
             feature_columns=self.encoder.columns,
             weighting=weighting,
+            negative_rate=self._settings.negative_rate,
             time=self.time if is_training else None,
             group=self.group if is_training else "",
             history=self.encoder.history.spec if self.encoder.history else None,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +27,7 @@ class Scanner:
     source: LabelledLog
     feature_columns: Sequence[str]
     weighting: Weighting
+    negative_rate: float  # The share of the non-clicks that the log kept.
     time: Column | None  # The column that orders the rows.
     group: str  # The column of groups, or "".
     history: HistorySpec | None
@@ -68,7 +69,7 @@ class Scanner:
         """History counts impressions, as a live feed would, so it ignores a column of weights."""
         if not self.history:
             return rows
-        counts = replace(self.weighting, column="").weights(labelled)
+        counts = Weighting(negative_weight=1 / self.negative_rate).weights(labelled)
         events = self.history.read_events(
             labelled.batch, labelled.labels, counts, self.history_group
         )

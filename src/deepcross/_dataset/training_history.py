@@ -14,11 +14,13 @@ from deepcross._dataset.spool import Spool
 from deepcross._features.encoder import Encoder
 from deepcross._features.history.history import MAX_TRAINED_LAG, MIN_STOPPED_LAG, History, lags_of
 from deepcross._features.history.spec import CLICKS, DAY, GROUP, ROWS, times_of
+from deepcross._features.keys import MISSING, scrambled
 from deepcross._threads import Threads
 
 STALE_SHARE = 0.03  # Of the training rows, which see a feed that has stopped.
 MAX_UNSETTLED_EVENTS = 500_000  # An update needs those of the last delay one by one.
-STRAY_SHARE, STRAY_GAP = 0.001, DAY  # So few times, so far after all the others, are mistakes.
+# Up to such a share of the times, so far after all the others, are mistakes.
+STRAY_GAPS = {0.001: DAY, 0.02: 30 * DAY}
 
 logger = logging.getLogger("deepcross")
 
@@ -47,7 +49,7 @@ class TrainingReplay:
 
         def rows() -> Iterator[pa.RecordBatch]:
             for block in keys.blocks():
-                lags = _random_lags(len(block), rng)
+                lags = _random_lags(block, rng)
                 if holdout:
                     lags[holdout.choose(block)] = 0
                 yield self._rows(block, lags)
@@ -97,18 +99,29 @@ def usual_lag(encoder: Encoder, valid: Spool) -> float:
     return float(np.nanquantile(lags, 0.999))
 
 
-def _random_lags(rows: int, rng: np.random.Generator) -> np.ndarray:
-    lags = MIN_STOPPED_LAG * (MAX_TRAINED_LAG / MIN_STOPPED_LAG) ** rng.random(rows)
-    return np.where(rng.random(rows) < STALE_SHARE, np.round(lags), 0)
+def _random_lags(rows: pa.RecordBatch, rng: np.random.Generator) -> np.ndarray:
+    """A group takes its earliest cutoff, so all its rows get one draw, from its hash."""
+    draws = rng.random(len(rows))
+    if GROUP in rows.schema.names:
+        groups = rows[GROUP].to_numpy()
+        draws = np.where(groups == MISSING, draws, scrambled(groups).view(np.uint64) / 2.0**64)
+    exponents = np.minimum(draws / STALE_SHARE, 1)
+    lags = MIN_STOPPED_LAG * (MAX_TRAINED_LAG / MIN_STOPPED_LAG) ** exponents
+    return np.where(draws < STALE_SHARE, np.round(lags), 0)
 
 
 def _last_time(rows: Spool) -> float:
     """The latest time that is no stray. A stray would make all later events seem counted."""
-    count = 2 + int(STRAY_SHARE * rows.rows)
+    count = 2 + int(max(STRAY_GAPS) * rows.rows)
     latest = np.empty(0)
     for block in rows.blocks():
         latest = np.sort(np.append(latest, times_of(block)))[-count:]
-    gaps = np.flatnonzero(np.diff(latest) > STRAY_GAP)
+    rows_after = np.arange(len(latest) - 1, 0, -1)
+    is_stray = [
+        (np.diff(latest) > gap) & (rows_after <= 1 + share * rows.rows)
+        for share, gap in STRAY_GAPS.items()
+    ]
+    gaps = np.flatnonzero(np.any(is_stray, axis=0))
     if not len(gaps):
         return float(latest[-1])
     logger.warning(

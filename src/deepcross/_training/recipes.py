@@ -32,6 +32,9 @@ def check_recipe(settings: Settings) -> None:
                 f'setting "{names[0]}" is for the {recipe} recipe, but only the {settings.recipe} '
                 f'one is to be trained.\nLeave it out, or set recipe = "both".'
             )
+    for name in SMALL_INPUTS if settings.recipe == "large" else ():
+        if getattr(settings, name) not in ("auto", 0):
+            logger.warning(f'setting "{name}" has no effect: only the small recipe reads it')
 
 
 def warn_of_unused_settings(settings: Settings, model: Model) -> None:

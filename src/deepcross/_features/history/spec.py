@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross._data import Batch, Column, column_named, names
+from deepcross._data.values.times import COUNT
 from deepcross._errors import DeepcrossError
 from deepcross._features.keys import MISSING, combined_keys, text_keys
 from deepcross._settings import Settings
@@ -95,13 +96,20 @@ class HistorySpec(msgspec.Struct, frozen=True, kw_only=True):
 def spec_of(columns: Sequence[Column], settings: Settings) -> HistorySpec | None:
     """The history that the settings ask for, if any."""
     if not settings.history_columns:
-        if settings.delay != Settings.delay:
-            raise DeepcrossError(
-                "a delay has no effect without history.\nGive --user or --item, or leave it out."
-            )
+        for name in ("delay", "history_size"):
+            if getattr(settings, name) != getattr(Settings, name):
+                raise DeepcrossError(
+                    f"a {name} has no effect without history.\n"
+                    "Give --user or --item, or leave it out."
+                )
         return None
     if not (time := column_named(columns, settings.time)):
         raise DeepcrossError("history needs each row's time.\nName its column with --time.")
+    if time.form == COUNT:
+        raise DeepcrossError(
+            f'column "{time.name}" only numbers the rows, and history needs to know how far apart '
+            "they are.\nGive --time a column of dates, timestamps or Unix times."
+        )
     known = [column.name for column in columns]
 
     def spelling(name: str) -> str:
