@@ -9,7 +9,8 @@ import pytest
 def test_explain_prints_json_and_writes_a_report(deepcross, here):
     found = json.loads(deepcross("explain model new.csv --out report.html --json --row 5").out)
     strengths = [cross["strength"] for cross in found["crosses"]]
-    assert (len(strengths), strengths) == (55, sorted(strengths, reverse=True))
+    left_out = " ".join(found["notes"]).count('" determines "')
+    assert (len(strengths) + left_out, strengths) == (55, sorted(strengths, reverse=True))
     deepcross("predict model new.csv --out scores.csv")
     score = float((here / "scores.csv").read_text().splitlines()[5])
     assert 2.718281828 ** found["contributions"]["logit"] == pytest.approx(score / (1 - score))

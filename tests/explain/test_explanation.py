@@ -115,6 +115,15 @@ def test_one_column_is_explained_and_its_leak_is_named(column, tmp_path, caplog)
     assert "leaks the label" in (tmp_path / "report.html").read_text()
 
 
+def test_a_number_that_is_one_users_own_determines_nothing():
+    rng = np.random.default_rng(0)
+    user = rng.integers(300, size=6000)
+    X = pa.table({"income": rng.random(300)[user], "gender": np.where(user % 2, "f", "m")})
+    y = rng.random(6000) < 0.2 + 0.6 * ((X["income"].to_numpy() > 0.5) == user % 2)
+    [cross] = DCNClassifier(**SMALL, epochs=3).fit(X[:4000], y[:4000]).explain(X[4000:]).crosses
+    assert cross["features"] == ("income", "gender")
+
+
 def test_a_pair_in_which_one_column_determines_the_other_is_left_out():
     def movies(rows, seed):
         rng = np.random.default_rng(seed)

@@ -29,7 +29,9 @@ def determined_pairs(sample: Sample, columns: Sequence[str]) -> list[tuple[str, 
         feature = features[first]
         # Unknown values share one id, and so do missing ones, whatever they stand for.
         has_no_value = feature.is_unknown(rows, are_training_rows=False) | feature.is_missing(rows)
-        one, other = _equal_rows(keys[first], np.flatnonzero(~has_no_value))
+        # The network reads a number by its size, though its exact value may be one user's alone.
+        own_keys = sample.buckets(first).numbers if feature.dense_slot else keys[first]
+        one, other = _equal_rows(own_keys, np.flatnonzero(~has_no_value))
         random_other = np.sort(other)  # The sample is shuffled, so this pairs rows at random.
         for second in columns:
             if second != first and (second, first) not in pairs:
