@@ -45,7 +45,8 @@ def recipes(model):
 
 @pytest.fixture(scope="module")
 def default():
-    return DCNClassifier(random_state=0, threads=1).fit(*waves(2500, 0))
+    X_val, y_val = waves(2000, 7)  # On fewer, whether both recipes are kept turns on rounding.
+    return DCNClassifier(random_state=0, threads=1).fit(*waves(2500, 0), X_val=X_val, y_val=y_val)
 
 
 def test_with_no_settings_both_recipes_beat_the_small_one_alone(default):
@@ -74,7 +75,9 @@ def test_both_recipes_survive_a_pickle_and_an_export(default, tmp_path, int8):
 
 
 def test_an_update_trains_every_member_and_keeps_its_weight(default):
-    updated = DCNClassifier(random_state=0).fit(*waves(2500, 3), init_model=default)
+    X_val, y_val = waves(2000, 7)
+    updated = DCNClassifier(random_state=0)
+    updated.fit(*waves(2500, 3), X_val=X_val, y_val=y_val, init_model=default)
     pairs = list(zip(default._model.members, updated._model.members, strict=True))
     assert all((old.recipe, old.weight) == (new.recipe, new.weight) for old, new in pairs)
     assert not any(old.network.head.weight.equal(new.network.head.weight) for old, new in pairs)
