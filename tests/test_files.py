@@ -73,3 +73,12 @@ def test_a_failed_write_leaves_no_new_folders(tmp_path):
 def test_a_missing_scratch_folder_is_refused(tmp_path):
     with pytest.raises(DeepcrossError, match="No such file"), scratch_folder(f"{tmp_path}/typo"):
         pass
+
+
+def test_a_folder_whose_removal_is_cut_short_is_removed_by_the_next_job(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(SystemExit), scratch_folder(str(tmp_path)):
+        patch.setattr("shutil.rmtree", sys.exit)
+    assert any(path.is_dir() for path in tmp_path.iterdir())
+    with scratch_folder(str(tmp_path)):
+        pass
+    assert not list(tmp_path.iterdir())

@@ -174,7 +174,7 @@ CHANGES = {
     "min_count": 9,
     "max_values": 5,
     "statistics": 0,
-    "recipe": "both",
+    "recipe": "large",
     "cross": "v2",
     "structure": "stacked",
     "cross_layers": 1,
@@ -203,7 +203,7 @@ CHANGES = {
 LARGE = {"recipe": "large", "hidden": Settings.hidden, "large_hidden": [8]}
 NEEDS = {
     **{name: LARGE for name in CHANGES if name.startswith("large_")},
-    "recipe": {"large_hidden": [8], "recipe": "auto", "hidden": Settings.hidden},
+    "recipe": {"recipe": "small", "hidden": Settings.hidden, "epochs": 1},
     "half_life": {"time": "view_count"},
     "experts": {"cross": "mix"},
     "list_separator": {"multi": ["age_group"]},
@@ -213,7 +213,8 @@ NEEDS = {
 
 def test_every_setting_that_shapes_a_model_is_listed():
     names = {field.name for field in dataclasses.fields(Settings)}
-    assert names - CHANGES.keys() == {"allow_seen", "device", "threads", "scratch"}
+    history = {"user", "item", "delay", "history_size"}  # These have tests of their own.
+    assert names - CHANGES.keys() == {"allow_seen", "device", "threads", "scratch", *history}
 
 
 @pytest.mark.parametrize("name", CHANGES)

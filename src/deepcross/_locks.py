@@ -80,7 +80,8 @@ def _locked(lock: Path, *, wait_seconds: float) -> Iterator[None]:
         finally:
             # This comes before the release. FileLock then sends a job that waits to a new file.
             with suppress(OSError):
-                lock.unlink()
+                if not lock.with_suffix("").exists():  # A removal that was cut short stays marked.
+                    lock.unlink()
 
 
 def _remove(path: Path) -> None:
