@@ -14,11 +14,11 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
-from deepcross import _runtime
 from deepcross._data.synthetic import ad_log
 from deepcross._errors import DeepcrossError
 from deepcross._export import file, network
 from deepcross._runtime import Scorer
+from deepcross._runtime import scorer as scorer_module
 
 LOG = ad_log(2000)
 ODD = {
@@ -111,9 +111,9 @@ def test_the_file_is_standard_and_flags_odd_values(model, path):
 
 def test_a_file_of_a_later_release_is_refused_by_its_version(model, path, monkeypatch):
     file.export(model, path)
-    monkeypatch.setattr(_runtime, "METADATA_VERSION", _runtime.METADATA_VERSION - 1)
+    monkeypatch.setattr(scorer_module, "METADATA_VERSION", scorer_module.METADATA_VERSION - 1)
     with pytest.raises(DeepcrossError, match=r"format version \d+, .* Upgrade deepcross"):
-        _runtime.Scorer(path)
+        scorer_module.Scorer(path)
 
 
 def test_a_cross_layer_with_no_exporter_is_refused(train, path):

@@ -8,7 +8,8 @@ import pytest
 
 from deepcross._data.synthetic import ad_log
 from deepcross._export.file import export
-from deepcross._runtime import CHUNK_ITEMS, Scorer
+from deepcross._runtime import Scorer
+from deepcross._runtime.chunks import CHUNK_ITEMS
 from deepcross._serve import json_routes
 from deepcross._serve.metrics import ServerMetrics
 from deepcross._serve.served import ServedModel

@@ -24,7 +24,7 @@ from deepcross._features.history import stored
 from deepcross._files import atomic_write, sole_writer
 from deepcross._model.member import by_recipe
 from deepcross._model.model import Model
-from deepcross._runtime import (
+from deepcross._runtime.metadata import (
     COUNTERS_KEY,
     METADATA_KEY,
     METADATA_VERSION,

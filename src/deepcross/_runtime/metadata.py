@@ -1,0 +1,52 @@
+"""What an exported file says about itself."""
+
+import msgspec
+import numpy as np
+
+METADATA_KEY, METADATA_VERSION = "deepcross", 2
+COUNTERS_KEY = "deepcross.counters"  # Holds the file that `history.stored` writes, in base64.
+KNOWN, MISSING, UNKNOWN = 0, 1, 2  # The values of the second output.
+SEAL_BYTES = 64  # The file ends with the SHA-256, in hex, of all that comes before.
+
+
+class InputEntry(msgspec.Struct):
+    """A column, and the graph's input for it. They share a name unless an output has taken it."""
+
+    column: str
+    role: str
+    name: str
+    form: str  # How the training log wrote the column, such as "DD/MM/YYYY" for times.
+
+
+class HistoryEntry(msgspec.Struct):
+    """The graph's optional input for history, and how the training log wrote its labels."""
+
+    name: str
+    label: str
+    positive: tuple[str, ...]
+    impressions: str  # The column of each total's impressions, or "".
+
+
+class Metadata(msgspec.Struct, kw_only=True):
+    """What the file says about itself, as JSON under `METADATA_KEY`. These names are the format."""
+
+    version: int = 1  # Version 1 did not state it, and is otherwise read as version 2 is.
+    inputs: list[InputEntry]
+    data: str  # The name of the file beside it that holds its tables, if they did not fit.
+    history: HistoryEntry | None = None
+
+
+class Input(InputEntry):
+    """An entry with the type of its tensor, and with the shape, which is `(n, *row_shape)`."""
+
+    dtype: type
+    row_shape: tuple[int, ...]
+
+    @property
+    def separator(self) -> str:
+        """What joins the items, if the column holds lists."""
+        return self.form or "|"
+
+    def missing(self, rows: int) -> np.ndarray:
+        """A tensor of so many missing values."""
+        return np.full((rows, *self.row_shape), "" if self.dtype is object else np.nan, self.dtype)
