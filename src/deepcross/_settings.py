@@ -1,6 +1,7 @@
 """The settings. The TOML file, the flags and the estimator all fill this one object."""
 
 import dataclasses
+import datetime
 import json
 import math
 import numbers
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self, get_args, get_origin
 
 from deepcross._errors import DeepcrossError, did_you_mean
+from deepcross._joins import JoinSetting, parse_joins
 
 Auto = Literal["auto"]
 Cross = Literal["v1", "v2", "low-rank", "mix", "gated"]
@@ -38,6 +40,7 @@ class Role(StrEnum):
     categorical = auto()
     numeric = auto()
     multi = auto()
+    text = auto()
     vector = auto()
     time = auto()
     weight = auto()
@@ -98,6 +101,7 @@ class UncheckedSettings:
     numeric: Names = _setting((), "Columns to read as numbers.", role=Role.numeric)
     multi: Names = _setting((), "Columns to read as lists, such as a|b|c.", role=Role.multi)
     list_separator: str = _setting("auto", "The character between a list's items.")
+    text: Names = _setting((), "Columns to read as words, such as a title.", role=Role.text)
     vector: Names = _setting(
         (), "Columns to read as vectors, such as [0.1, 0.2].", role=Role.vector
     )
@@ -114,6 +118,10 @@ class UncheckedSettings:
     group: str = _setting(
         "", "The column of rows shown together; a group is never split.", role=Role.group
     )
+    join: tuple[JoinSetting, ...] = _setting((), "Side tables, such as those of users and items.")
+    partitions: bool = _setting(False, "Read folders such as date=2024-03-15 as columns.")
+    since: str = _setting("", "Read only the rows from this date or time on.")
+    until: str = _setting("", "Read only the rows from before this date or time.")
     user: str = _setting("", "The column of the user, whose recent clicks are counted.")
     item: Names = _setting((), "The column of the item, and any coarser ids, likewise.")
     delay: str = _setting("5m", "How old an event must be to count, such as 30s, 5m, 1h or 1d.")
@@ -220,7 +228,10 @@ class Settings(UncheckedSettings):
     seed: int = _setting(0, "Seed of every random choice.", low=0, high=2**63)
 
     def __post_init__(self) -> None:
+        self.join = tuple(join.as_setting() for join in parse_joins(self.join))
         for field in dataclasses.fields(self):
+            if field.name == "join":
+                continue
             given = getattr(self, field.name)
             value = _convert(given, field.type, field.metadata)
             if value is None:
@@ -289,9 +300,20 @@ class Settings(UncheckedSettings):
             raise DeepcrossError(f"{path} is not valid TOML: {error}. {remedy}") from None
 
     def to_toml(self) -> str:
-        # TOML spells these numbers, booleans, strings and lists as JSON does.
-        pairs = dataclasses.asdict(self).items()
-        return "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in pairs)
+        return "".join(f"{key} = {_toml(x)}\n" for key, x in dataclasses.asdict(self).items())
+
+
+def _toml(value: Any) -> str:
+    """TOML spells numbers, booleans and strings as JSON does.
+
+    >>> print(_toml(["a.csv", {"table": "b.csv", "on": {"ad": "id"}}]))
+    ["a.csv", {"table" = "b.csv", "on" = {"ad" = "id"}}]
+    """
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_toml(key)} = {_toml(x)}" for key, x in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_toml, value))}]"
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _to_seconds(delay: str) -> float:
@@ -322,8 +344,8 @@ def _convert(value: Any, kind: Any, limits: Mapping[str, Any]) -> Any:
     if options:
         tries = (_convert(value, option, limits) for option in options)
         return next((fit for fit in tries if fit is not None), None)
-    if kind is str:
-        return str(value) if isinstance(value, str | Path) else None
+    if kind is str:  # TOML reads a bare 2024-03-15 as a date.
+        return str(value) if isinstance(value, str | Path | datetime.date) else None
     if kind is bool or isinstance(value, bool):
         return bool(value) if kind is bool and value in (True, False) else None
     is_number = isinstance(value, numbers.Integral if kind is int else numbers.Real)

@@ -13,6 +13,8 @@ from deepcross._settings import Role, Settings
 PER_RUN = (
     "negative_rate",
     "allow_seen",
+    "since",
+    "until",
     "epochs",
     "seed",
     "device",
