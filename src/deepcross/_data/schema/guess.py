@@ -23,11 +23,14 @@ from deepcross._data.values.categories import (
 from deepcross._data.values.cells import quote
 from deepcross._data.values.numbers import NUMBER, normalize, to_numbers
 from deepcross._data.values.times import ISO
+from deepcross._data.values.words import to_words
 from deepcross._errors import DeepcrossError
 from deepcross._settings import Role
 
 IN_BRACKETS = r"\[[^|]*\]"  # A list printed as text, such as "['a', 'b']".
 MIN_SUSPECTED_LENGTH = 8  # Lists of this many whole numbers each get a hint about --vector.
+MIN_SENTENCES = 50  # Fewer distinct texts are learnt as well whole, so get no hint about --text.
+_SENTENCE = r"\S*\pL\S* +\S+ +\S.*"  # Three words or more.
 
 
 class Guess(NamedTuple):
@@ -251,10 +254,27 @@ def _as_text(sample: Sample, values: ValueCounts, hint: Hint) -> Guess:
         if 2 * found.rows > values.rows:
             return Guess(Role.categorical, f"{what}, such as {quote(found.text[0])}", advice)
     guess = _as_codes(sample, values, hint, "text")
-    if guess is not ROW_ID and (separator := separators.suspected_separator(sample.name, values)):
+    separator = None if guess is ROW_ID else separators.suspected_separator(sample.name, values)
+    if separator in (None, " ", ",") and (sentence := _example_sentence(values)):
+        advice = "To learn from its words, give --text."
+        advice += " If they are lists, give --multi." if separator else ""
+        advice += " Otherwise, --categorical or --ignore ends this warning."
+        if guess is ROW_ID:
+            return ROW_ID._replace(advice=advice)
+        return Guess(Role.categorical, f"text like sentences, such as {quote(sentence)}", advice)
+    if separator:
         advice = "If they are lists, give --multi. If not, --categorical ends this warning."
         return Guess(Role.categorical, f"text like {_describe_lists(values, separator)}", advice)
     return guess
+
+
+def _example_sentence(values: ValueCounts) -> str | None:
+    """One of the column's values, if many have several words and share some with each other."""
+    sentences = values.matching(_SENTENCE).text
+    if len(sentences) < MIN_SENTENCES or 3 * len(sentences) < len(values.text):
+        return None
+    words = to_words(sentences[:1000]).flatten()
+    return str(sentences[0]) if len(words.unique()) < 0.8 * len(words) else None
 
 
 def _as_codes(sample: Sample, values: ValueCounts, hint: Hint, what: str) -> Guess:
