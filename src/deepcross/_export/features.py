@@ -12,12 +12,15 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from deepcross._data.values import times
+from deepcross._data.values.words import WORD_BREAKS
 from deepcross._export import values
 from deepcross._export.graph import Graph, Value
 from deepcross._export.times import Clock
+from deepcross._export.words import words_of
 from deepcross._features.kinds.categorical import CategoricalFeature
 from deepcross._features.kinds.multi import MultiFeature
 from deepcross._features.kinds.numeric import NumericFeature
+from deepcross._features.kinds.text import TextFeature
 from deepcross._features.kinds.time import TimeFeature
 from deepcross._features.kinds.vector import VectorFeature
 from deepcross._features.standardizer import KNEE
@@ -75,20 +78,43 @@ class MultiExporter:
     def encode(
         self, graph: Graph, features: Sequence[MultiFeature], inputs: Sequence[Value]
     ) -> Encoded:
-        list_ids, states = [], []
-        for feature, text in zip(features, inputs, strict=True):
-            ids = values.list_ids(text, feature.field, feature.separator)
-            has_items = _any_in_row(ids.op("Equal", MISSING_ID).op("Not"))
-            has_unknown = _any_in_row(ids.op("Equal", UNKNOWN_ID))
-            list_ids.append(ids)
-            states.append(has_unknown.where(UNKNOWN, has_items.where(KNOWN, MISSING)))
-        return Encoded(graph.join(states), list_ids=list_ids)
+        list_ids = [
+            values.list_ids(text, feature.field, feature.separator)
+            for feature, text in zip(features, inputs, strict=True)
+        ]
+        return _encoded_lists(graph, list_ids)
 
     def probes(self, feature: MultiFeature, rows: int, rng: np.random.Generator) -> np.ndarray:
         texts = _probe_texts(feature)
         lengths = rng.integers(0, 4, rows - 1)
         lists = [feature.separator.join(rng.choice(texts, length)) for length in lengths]
         return np.array(["", *lists], object)
+
+
+class TextExporter:
+    def input(self, graph: Graph, feature: TextFeature, name: str) -> Value:
+        return graph.input(name, object)
+
+    def encode(
+        self, graph: Graph, features: Sequence[TextFeature], inputs: Sequence[Value]
+    ) -> Encoded:
+        list_ids = []
+        for feature, text in zip(features, inputs, strict=True):
+            known = feature.field.vocabulary.values.to_pylist()
+            keys, ids = np.array(["", *known], object), MISSING_ID + np.arange(1 + len(known))
+            list_ids.append(words_of(text, known).look_up(keys, ids, default=UNKNOWN_ID))
+        return _encoded_lists(graph, list_ids)
+
+    def probes(self, feature: TextFeature, rows: int, rng: np.random.Generator) -> np.ndarray:
+        known = [word[:100] for word in feature.field.vocabulary.values[:50].to_pylist()]
+        cased = [change(word) for word in known for change in (str, str.upper, str.title)]
+        words = np.array([*cased, *_ODD_TEXTS, *_RESPELLED_TEXTS], object)
+        breaks = np.array([*WORD_BREAKS, *[" "] * len(WORD_BREAKS), ""], object)
+        texts = [
+            "".join(rng.choice(breaks, length) + rng.choice(words, length))
+            for length in rng.integers(0, 6, rows - 1)
+        ]
+        return np.array(["", *texts], object)
 
 
 class NumericExporter:
@@ -201,9 +227,19 @@ EXPORTERS: dict[Role, Exporter] = {
     Role.categorical: CategoricalExporter(),
     Role.multi: MultiExporter(),
     Role.numeric: NumericExporter(),
+    Role.text: TextExporter(),
     Role.time: TimeExporter(),
     Role.vector: VectorExporter(),
 }
+
+
+def _encoded_lists(graph: Graph, list_ids: Sequence[Value]) -> Encoded:
+    states = []
+    for ids in list_ids:
+        has_items = _any_in_row(ids.op("Equal", MISSING_ID).op("Not"))
+        has_unknown = _any_in_row(ids.op("Equal", UNKNOWN_ID))
+        states.append(has_unknown.where(UNKNOWN, has_items.where(KNOWN, MISSING)))
+    return Encoded(graph.join(states), list_ids=list_ids)
 
 
 def _any_in_row(mask: Value) -> Value:

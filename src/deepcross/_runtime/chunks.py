@@ -11,6 +11,11 @@ CHUNK_ROWS, CHUNK_ITEMS = 1024, 1 << 16
 CHEAP_PADDING = 4096  # So many items of padding cost less than further runs would.
 
 
+def item_separator(entry: Input) -> str:
+    """What the graph first splits the column's values at. It is empty if they stay whole."""
+    return {"multi": entry.separator, "text": " "}.get(entry.role, "")
+
+
 def chunks(
     feed: Mapping[str, np.ndarray], inputs: Sequence[Input], count: int, longest_stored: int = 1
 ) -> Iterator[slice | np.ndarray]:
@@ -20,9 +25,9 @@ def chunks(
     a row runs only with others whose longest list is within a factor of two of its own.
     """
     lengths = [
-        [text.count(entry.separator) + 1 for text in feed[entry.name]]
+        [text.count(separator) + 1 for text in feed[entry.name]]
         for entry in inputs
-        if entry.role == "multi" and entry.name in feed and count
+        if (separator := item_separator(entry)) and entry.name in feed and count
     ]
     longest = [max(column) for column in lengths]
     if count * sum(longest) <= 2 * sum(map(sum, lengths)) + CHEAP_PADDING:

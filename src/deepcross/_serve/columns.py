@@ -13,6 +13,7 @@ from deepcross._data.values.numbers import to_numbers
 from deepcross._data.values.objects import from_objects
 from deepcross._data.values.times import Times, to_times
 from deepcross._data.values.vectors import to_vectors
+from deepcross._data.values.words import to_words
 from deepcross._runtime import Input
 from deepcross._serve.body import RequestError
 
@@ -57,6 +58,10 @@ def _convert(entry: Input, values: list[Any]) -> np.ndarray:
         seconds = _to_times(entry.form, *values).clock
         texts = np.nan_to_num(np.floor(seconds)).astype("datetime64[s]").astype(str)
         return np.where(np.isnan(seconds), "", texts).astype(object)
+    if entry.role == "text":
+        # The graph finds the same words in the raw text, but at a greater and less even cost.
+        spaced = join_lists(to_words(from_objects(values)), " ")
+        return np.asarray(spaced.to_numpy(zero_copy_only=False))
     separator = (entry.form or LIST_SEPARATOR) if entry.role == "multi" else None
     if kinds <= {str, int, NoneType}:
         # The fast path skips Arrow, since the graph normalises text by itself.

@@ -3,6 +3,7 @@
 import numpy as np
 
 from deepcross._runtime import UNKNOWN, Input, Scorer
+from deepcross._runtime.chunks import item_separator
 from deepcross._serve.body import MAX_BODY_BYTES, RequestError
 from deepcross._serve.columns import to_input
 
@@ -18,7 +19,8 @@ def shared_value(scorer: Scorer, entry: Input, value: object, copies: int) -> np
     copies would still pass the limit of a body.
     """
     tensor = to_input(entry, [value], place="the context")
-    if entry.role not in ("categorical", "multi") or len(tensor[0]) * copies <= CHEAP_CHARACTERS:
+    is_text = entry.role in ("categorical", "multi", "text")
+    if not is_text or len(tensor[0]) * copies <= CHEAP_CHARACTERS:
         return tensor
     text = _shortened(scorer, entry, tensor[0])
     if len(text) * copies > MAX_BODY_BYTES:
@@ -33,7 +35,8 @@ def shared_value(scorer: Scorer, entry: Input, value: object, copies: int) -> np
 
 def _shortened(scorer: Scorer, entry: Input, text: str) -> str:
     """A text that gets the same scores. All unknown values score alike, so a short one will do."""
-    items = text.split(entry.separator) if entry.role == "multi" else [text]
+    separator = item_separator(entry)
+    items = text.split(separator) if separator else [text]
     long_items = list({item for item in items if len(item) > SHORT_ITEM})
     if not long_items:
         return text
@@ -42,7 +45,7 @@ def _shortened(scorer: Scorer, entry: Input, text: str) -> str:
         item: STAND_IN if state == stand_in_state == UNKNOWN else item.strip(" ")
         for item, state in zip(long_items, states, strict=True)
     }
-    return entry.separator.join(short.get(item, item) for item in items)
+    return separator.join(short.get(item, item) for item in items)
 
 
 def _states(scorer: Scorer, entry: Input, texts: list[str]) -> list[int]:
