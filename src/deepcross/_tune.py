@@ -4,7 +4,10 @@ import dataclasses
 import itertools
 import json
 import logging
+import math
 from collections.abc import Callable
+from contextlib import nullcontext
+from pathlib import Path
 from time import monotonic
 from typing import Any, get_args
 
@@ -12,23 +15,54 @@ import optuna
 from optuna.trial import TrialState
 
 from deepcross._errors import DeepcrossError
+from deepcross._files import atomic_write
+from deepcross._model import folder
 from deepcross._model.member import by_recipe
 from deepcross._model.model import Model, ValidationResult
 from deepcross._pipeline import training
-from deepcross._pipeline.job import Job
+from deepcross._pipeline.job import Job, prepare
+from deepcross._pipeline.sources import Source
 from deepcross._settings import Cross, Recipe, Settings
+from deepcross._threads import limit_library_threads
 
 # The other kinds of cross layer train several times slower, so these get the first trials.
 FAST_CROSSES = ("v2", "low-rank")
 RANDOM_TRIALS = 7  # Trials before the sampler starts to follow the results.
 PENALTY_RANGE = 30.0  # A penalty is searched from this many times smaller to this many larger.
 LEARNING_RATE_RANGE = 3.0
+SETTINGS_FILE = "tuned.toml"
 
 logger = logging.getLogger("deepcross")
 
 
 class _OutOfTime(Exception):
     pass
+
+
+def tune(
+    train: Source, valid: Source | None, start: Settings, *, minutes: float, out: Path | None
+) -> Model:
+    """The best model that a search finds. It goes to the folder `out`, with its settings."""
+
+    def save(model: Model) -> None:
+        if out and save_model:
+            save_model(model)
+            with atomic_write(out / SETTINGS_FILE) as draft:
+                draft.write_text(model.settings.updated({"scratch": ""}).to_toml(), "utf-8")
+
+    if not 0 <= minutes < math.inf:
+        raise DeepcrossError(
+            f"the value of --minutes must be a number of at least 0, not {minutes}."
+        )
+    reserved = folder.reserve(out) if out else nullcontext()
+    with reserved as save_model, limit_library_threads(start.threads):
+        job = prepare(train, valid, start)
+        assert job is not None  # Only an update can have no job.
+        # Saving each new best means that an interrupted search still leaves its result.
+        best = search(job, seconds=60 * minutes, on_best=save)
+    if out:
+        logger.info(f"wrote the best model to {out}, and its settings to {out / SETTINGS_FILE}")
+    return best
 
 
 def search(job: Job, *, seconds: float, on_best: Callable[[Model], None]) -> Model:

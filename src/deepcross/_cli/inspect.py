@@ -20,16 +20,13 @@ def inspect(
 ) -> None:
     """Show the role that each column would have in training, and why."""
     from deepcross._cli.column_names import is_column_of
-    from deepcross._data import find_roles
-    from deepcross._data.schema.describe import roles_table
+    from deepcross._data.schema.describe import roles_json, roles_table
+    from deepcross._pipeline.inspection import inspect_columns
     from deepcross._pipeline.sources import FileSource
 
     settings = read_settings(config, flags, is_column_of(data, dialect, label))
-    rows = FileSource(data, dialect, label).open(settings)
-    columns = find_roles(rows.log, rows.target.label, settings)
+    columns = inspect_columns(FileSource(data, dialect, label), settings)
     if as_json:
-        show_json(
-            {"columns": [{"name": c.name, "role": c.role, "reason": c.reason} for c in columns]}
-        )
+        show_json(roles_json(columns))
     else:
         show(roles_table(columns))

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -47,29 +47,36 @@ class Evaluation:
 
 def evaluate(
     model: Model,
-    log: Log,
+    data: Log | LabelledLog,
     *,
     by: Sequence[str] = (),
     group: str | None = None,
     negative_rate: float = 1.0,
-    against: Model | str | None = None,
+    against: Model | None = None,
+    against_column: str | None = None,
     calibration: Interval | None = None,
     files: Mapping[str, str] | None = None,
     allow_seen: bool = False,
     events: Events | None = None,
 ) -> Evaluation:
-    """Measure a model. With `against` or `calibration`, also put it through the gate.
+    """Measure a model. With a baseline or `calibration`, also put it through the gate.
 
-    `against` is another model, or a column of logged scores. `group` is by default the model's own
-    group column, if the log has it; "" is none. `files` names the log's files, by digest.
+    The baseline is another model, or a column of logged scores. `group` is by default the model's
+    own group column, if the log has it; "" is none. `files` names the log's files, by digest.
     With `allow_seen`, the gate does not refuse training rows. Both models get the `events`.
     """
-    source, weighting = _weighted_source(model, log, negative_rate)
+    if against and against_column is not None:
+        raise DeepcrossError(
+            "both --against and --against-column name a baseline.\nGive one, or run evaluate twice."
+        )
+    labelled = data if isinstance(data, LabelledLog) else LabelledLog(data, model.target)
+    source, weighting = _weighted_source(model, labelled, negative_rate)
+    log = source.log
     group = model.column_in(log, Role.group) if group is None else group
     slicings = _slicings(model, log, by)
     learnt, baseline = (
         LearntRows(model, files or {}),
-        _baseline(against, files or {}, source, events),
+        _baseline(against or against_column, files or {}, source, events),
     )
     other_columns = [*(slicing.column for slicing in slicings), *weighting.columns]
     other_columns += [group] if group else []
@@ -137,8 +144,11 @@ def evaluate(
     )
 
 
-def _weighted_source(model: Model, log: Log, negative_rate: float) -> tuple[LabelledLog, Weighting]:
-    source = LabelledLog(log, model.target, impressions=model.column_in(log, Role.impressions))
+def _weighted_source(
+    model: Model, rows: LabelledLog, negative_rate: float
+) -> tuple[LabelledLog, Weighting]:
+    log = rows.log
+    source = replace(rows, impressions=model.column_in(log, Role.impressions))
     column = column_with_role(model.columns, Role.weight)
     if column and not names.match([column], log.columns):
         logger.warning(f'{log.name} has no column "{column}", so every row has the weight 1')

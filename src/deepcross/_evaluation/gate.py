@@ -3,8 +3,10 @@
 import logging
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import Any
 
 from deepcross._errors import DeepcrossError
 from deepcross._evaluation.difference import CONFIDENCE, Verdict
@@ -30,6 +32,22 @@ class Check:
     name: str
     passed: bool | None  # None if the rows are too few to tell, which does not fail the gate.
     detail: str
+
+
+def read_range(given: Any) -> Interval:
+    """The user's range for the calibration, from a pair or from text.
+
+    >>> read_range("0.9,1.1") == read_range([0.9, 1.1]) == (0.9, 1.1)
+    True
+    """
+    with suppress(TypeError, ValueError):
+        low, high = map(float, given.split(",") if isinstance(given, str) else given)
+        if 0 <= low < high:
+            return low, high
+    raise DeepcrossError(
+        f'the range of --calibration takes two numbers from 0 up, the lower first, not "{given}".\n'
+        "Give for example --calibration 0.9,1.1"
+    )
 
 
 def refuse_learnt_rows(who: str, learnt_from: str | None) -> None:

@@ -1,70 +1,59 @@
-"""An evaluation as text and as JSON."""
+"""Metrics and evaluations as tables of text, for a terminal or a notebook."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from itertools import groupby
-from typing import Any
+from typing import NamedTuple
 
-from deepcross._cli.output import format_metric, metric_rows
-from deepcross._evaluation import Evaluation
 from deepcross._evaluation.difference import CONFIDENCE, Difference
+from deepcross._evaluation.evaluation import Evaluation
 from deepcross._evaluation.slices import Slice
+from deepcross._metrics import Metrics
 from deepcross._metrics.intervals import Interval
-from deepcross._text import table
 
 _OUTCOMES = {True: "passed", False: "FAILED", None: "skipped"}
 
 
-def as_json(evaluation: Evaluation) -> dict[str, Any]:
-    result = asdict(evaluation.metrics) | {"auc_interval": evaluation.auc_interval}
-    if grouped := evaluation.group_auc:
-        result |= {"group_auc": grouped.auc, "groups": grouped.groups}
-    if evaluation.slices:
-        result["slices"] = [_slice_json(one) for one in evaluation.slices]
-    if comparison := evaluation.against:
-        result["against"] = {
-            "figures": asdict(comparison.baseline),
-            **_difference_json("log_loss", comparison.log_loss),
-            **_difference_json("auc", comparison.auc),
-            **(_difference_json("group_auc", grouped.difference) if grouped else {}),
-            "verdict": comparison.log_loss.verdict,
-        }
-    if evaluation.checks:
-        result["checks"] = [asdict(check) for check in evaluation.checks]
-        result["failed"] = evaluation.failed
-    return result
+class Table(NamedTuple):
+    rows: Sequence[Sequence[str]]
+    has_header: bool = False
 
 
-def _slice_json(one: Slice) -> dict[str, Any]:
-    result = {"column": one.column, "value": one.value} | asdict(one.metrics)
-    if difference := one.log_loss_difference:
-        against = _difference_json("log_loss", difference) | {"verdict": difference.verdict}
-        return result | {"against": against}
-    return result
-
-
-def _difference_json(metric: str, difference: Difference | None) -> dict[str, Any]:
-    return {
-        f"{metric}_difference": difference.value if difference else None,
-        f"{metric}_interval": difference.interval if difference else None,
-    }
-
-
-def as_text(evaluation: Evaluation, *, baseline_name: str) -> str:
+def evaluation_tables(evaluation: Evaluation, *, baseline_name: str) -> list[Table]:
     tables = [_overall_table(evaluation, baseline_name)]
     for column, slices in groupby(evaluation.slices, key=lambda one: one.column):
         tables.append(_slice_table(column, list(slices)))
     if evaluation.checks:
         tables.append(_gate_table(evaluation))
-    return "\n\n".join(tables)
+    return tables
 
 
-def _overall_table(evaluation: Evaluation, baseline_name: str) -> str:
+def validation_rows(metrics: Metrics) -> list[tuple[str, str]]:
+    """Calibration is left out: it is near 1 by construction on the rows that fitted it."""
+    return [(f"validation {name}", value) for name, value in _metric_rows(metrics)]
+
+
+def _metric_rows(metrics: Metrics) -> list[tuple[str, str]]:
+    return [
+        ("rows", f"{metrics.rows:,}"),
+        ("AUC", _format_metric(metrics.auc, metrics)),
+        ("log loss", _format_metric(metrics.log_loss, metrics)),
+        ("normalised entropy", _format_metric(metrics.normalized_entropy, metrics)),
+    ]
+
+
+def _format_metric(value: float | None, metrics: Metrics, unit: str = "") -> str:
+    """One of the `metrics`, or the reason why it is undefined."""
+    if value is not None:
+        return f"{value:.4f}{unit}"
+    return f"undefined: {'no' if metrics.calibration is None else 'every'} row is a click"
+
+
+def _overall_table(evaluation: Evaluation, baseline_name: str) -> Table:
     overall = evaluation.metrics
-    lines = dict(metric_rows(overall))
+    lines = dict(_metric_rows(overall))
     lines["AUC"] += _interval(evaluation.auc_interval)
     unit = " (predicted clicks over observed)"
-    lines["calibration"] = format_metric(overall.calibration, overall, unit)
+    lines["calibration"] = _format_metric(overall.calibration, overall, unit)
     if grouped := evaluation.group_auc:
         lines["group AUC"] = (
             f"{grouped.auc:.4f} (over the {grouped.groups:,} groups with both classes)"
@@ -78,10 +67,10 @@ def _overall_table(evaluation: Evaluation, baseline_name: str) -> str:
             lines["  AUC"] = _difference(comparison.auc)
         if grouped and grouped.difference:
             lines["  group AUC"] = _difference(grouped.difference, CONFIDENCE)
-    return table(list(lines.items()))
+    return Table(list(lines.items()))
 
 
-def _slice_table(column: str, slices: Sequence[Slice]) -> str:
+def _slice_table(column: str, slices: Sequence[Slice]) -> Table:
     header = [column, "rows", "AUC", "log loss", "normalised entropy", "calibration"]
     if slices[0].log_loss_difference:
         header += ["log loss against", "interval", "verdict"]
@@ -94,15 +83,15 @@ def _slice_table(column: str, slices: Sequence[Slice]) -> str:
             ends = _ends(difference.interval, "+") if difference.interval else ""
             cells += [f"{difference.value:+.4f}", ends, difference.verdict]
         rows.append([one.name, f"{metrics.rows:,}", *cells])
-    return table(rows)
+    return Table(rows, has_header=True)
 
 
-def _gate_table(evaluation: Evaluation) -> str:
+def _gate_table(evaluation: Evaluation) -> Table:
     rows = [("gate", _OUTCOMES[not evaluation.failed], "")]
     for check in evaluation.checks:
         name = check.name.replace("_auc", " AUC").replace("_", " ")
         rows.append((f"  {name}", _OUTCOMES[check.passed], check.detail))
-    return table(rows)
+    return Table(rows, has_header=True)
 
 
 def _difference(difference: Difference, confidence: float = 0.95) -> str:
