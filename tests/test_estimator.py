@@ -26,6 +26,9 @@ from deepcross._settings import Settings
 SMALL = {"members": 1, "epochs": 3, "hidden": (8,), "statistics": 0, "threads": 1}
 ADS = pd.DataFrame({"ad": ["shoes", "loans", "loans"] * 100})
 SHOES = (ADS.ad == "shoes").to_numpy()
+EXPECTED_FAILURES = {
+    "check_sample_weight_equivalence_on_dense_data": "rows are held out and batched at random"
+}
 
 
 def small(**changes):
@@ -56,13 +59,20 @@ def fitted(X, y):
 
 
 @pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
-@parametrize_with_checks([small()])  # None is expected to fail.
+@parametrize_with_checks([small()], expected_failed_checks=lambda _: EXPECTED_FAILURES)
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
 
 def test_the_public_names():
-    assert dir(deepcross) == ["DCNClassifier", "DeepcrossError", "load"]
+    assert dir(deepcross) == [
+        "DCNClassifier",
+        "DeepcrossError",
+        "__version__",
+        "inspect",
+        "load",
+        "tune",
+    ]
     assert not hasattr(deepcross, "Settings")
 
 

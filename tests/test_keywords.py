@@ -14,6 +14,10 @@ from deepcross._threads import Threads
         ("Say which, for example --positive 4,5", "Say which, for example positive=[4,5]"),
         ("It isn't split: give --list-separator ';'", "It isn't split: give list_separator=';'"),
         ("Give --valid, or leave out --from.", "Give X_val=, or leave out init_model=."),
+        ("If it is data, give --no-header.", 'If it is data, give dialect={"header": False}.'),
+        ("Give --delimiter tab", 'Give dialect={"delimiter": "tab"}'),
+        ("Give --delimiter.", 'Give dialect={"delimiter": ...}.'),
+        ('Use --group "" for none.', 'Use group="" for none.'),
         ('column "--time" has times: give --time.', 'column "--time" has times: give time=.'),
     ],
 )

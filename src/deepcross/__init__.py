@@ -4,18 +4,29 @@ from typing import TYPE_CHECKING
 
 from deepcross._errors import DeepcrossError
 
-__all__ = ["DCNClassifier", "DeepcrossError", "load"]
+__all__ = ["DCNClassifier", "DeepcrossError", "__version__", "inspect", "load", "tune"]
 
 if TYPE_CHECKING:
     from deepcross._estimator import DCNClassifier, load
-else:
-    # Torch and scikit-learn take seconds to import, so the estimator waits until it is asked for.
-    def __getattr__(name: str) -> object:
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from deepcross import _estimator
+    from deepcross._functions import inspect, tune
 
-        return getattr(_estimator, name)
+    __version__: str
+else:
+    # Torch and scikit-learn take seconds to import, so each name waits until it is asked for.
+    def __getattr__(name: str) -> object:
+        if name == "__version__":
+            from importlib.metadata import version
+
+            return version("deepcross")
+        if name in ("DCNClassifier", "load"):
+            from deepcross import _estimator
+
+            return getattr(_estimator, name)
+        if name in ("inspect", "tune"):
+            from deepcross import _functions
+
+            return getattr(_functions, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return __all__

@@ -1,10 +1,7 @@
 """The pipeline as a scikit-learn classifier."""
 
 import dataclasses
-import numbers
-import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -13,24 +10,37 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from deepcross._dataset.events import Events
-from deepcross._dialect import Dialect
+from deepcross import _evaluation
 from deepcross._engine.torch_state import torch_defaults
-from deepcross._errors import DeepcrossError
+from deepcross._evaluation import plain
+from deepcross._evaluation.gate import read_range
+from deepcross._evaluation.tables import evaluation_tables
 from deepcross._explain.explanation import Explanation
-from deepcross._keywords import advising_keywords, reword
+from deepcross._extras import needing_extra
+from deepcross._keywords import reword
 from deepcross._model import folder, pickle_v1, serialization
 from deepcross._model.model import Model, ValidationResult
-from deepcross._pipeline import training
-from deepcross._pipeline.events import as_events, open_events, require_history
-from deepcross._pipeline.frames import FrameSource, are_positions, input_names, open_frame
-from deepcross._pipeline.job import prepare
-from deepcross._pipeline.sources import Schema
-from deepcross._settings import Role, Settings, UncheckedSettings
-from deepcross._threads import limit_library_threads
+from deepcross._pipeline import scoring
+from deepcross._pipeline.frames import are_positions, input_names
+from deepcross._python.arguments import (
+    DialectOptions,
+    PathName,
+    called_from_python,
+    open_labelled,
+    open_rows,
+    paths_in,
+    read_dialect,
+    read_events,
+    read_settings,
+)
+from deepcross._python.display import DisplayedDict, model_html
+from deepcross._python.fitting import fit_model
+from deepcross._python.sources import training_source, validation_source
+from deepcross._python.weights import WeightColumn
+from deepcross._settings import Settings, UncheckedSettings
 
 # Pickle imports this module before it looks up the classes inside an estimator.
 pickle_v1.register_old_classes()
@@ -43,6 +53,8 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
     It takes every setting of the TOML file as a keyword, with ``random_state`` for the seed.
     ``X`` is a pandas, Polars or Arrow table, whose columns are matched by name, or a 2-D array,
     whose columns are ``c0``, ``c1`` and so on. Nothing needs encoding, scaling or filling in.
+    ``X`` may also be the path of a file, folder or glob, or a list of them, and is then streamed.
+    ``dialect`` says how text files are written, as in ``{"delimiter": ";", "header": False}``.
 
     Once fitted, it has ``classes_``, ``n_features_in_``, ``feature_names_in_`` (if the columns had
     names), ``roles_`` (each column's role), ``validation_`` (figures on the validation rows) and
@@ -60,84 +72,176 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
     def fit(
         self,
         X: Any,
-        y: ArrayLike,
+        y: ArrayLike | str | None = None,
         *,
+        sample_weight: ArrayLike | None = None,
         X_val: Any = None,
-        y_val: ArrayLike | None = None,
-        init_model: "DCNClassifier | str | os.PathLike[str] | None" = None,
+        y_val: ArrayLike | str | None = None,
+        sample_weight_val: ArrayLike | None = None,
+        init_model: "DCNClassifier | PathName | None" = None,
+        checkpoint: PathName | None = None,
+        resume: bool = False,
         callback: Callable[[dict[str, Any]], object] | None = None,
+        dialect: DialectOptions = None,
     ) -> Self:
         """Train, stopping early on ``X_val`` and ``y_val``, or else on rows held out of ``X``.
 
+        ``y`` is the labels, or the name of their column in ``X``.
         ``init_model`` is a fitted estimator or a model folder to go on from, and is left as it is.
+        ``checkpoint`` is a file for the progress, from which a stopped fit goes on with ``resume``.
         ``callback`` gets each check's ``epoch``, ``log_loss`` and ``auc``, as a dict.
         """
-        if (X_val is None) != (y_val is None):
-            raise DeepcrossError("X_val and y_val go together. Give both, or neither.")
         settings, previous = self._settings(), _model_of(init_model)
 
         def on_validation(result: ValidationResult) -> None:
             if callback:
                 callback(dataclasses.asdict(result))
 
-        with _called_from_python(X, settings):
-            valid = None if y_val is None else FrameSource(X_val, y_val, "y_val")
-            job = prepare(FrameSource(X, y), valid, settings, init_model=previous)
-            assert job is not None  # Rows in memory are never skipped as known.
-            return self._set_model(training.train(job, on_validation=on_validation))
+        with called_from_python(X, settings, out="checkpoint"):
+            weights = None
+            if sample_weight is not None or sample_weight_val is not None:
+                weights = WeightColumn.beside(X, previous)
+                settings = weights.named_in(settings)
+                X, X_val = weights.add_to_both(X, sample_weight, X_val, sample_weight_val)
+            options = read_dialect(dialect)
+            model = fit_model(
+                training_source(X, y, options, is_update=previous is not None),
+                validation_source(X_val, y_val, y, options),
+                settings,
+                init_model=previous,
+                checkpoint_path=None if checkpoint is None else Path(checkpoint),
+                resume=resume,
+                on_validation=on_validation,
+            )
+        return self._set_model(weights.forget(model) if weights else model)
 
-    def predict_proba(self, X: Any, *, events: Any = None) -> np.ndarray:
+    def predict_proba(
+        self, X: Any, *, events: Any = None, dialect: DialectOptions = None
+    ) -> np.ndarray:
         """Calibrated probabilities of shape ``(n, 2)``, in the order of ``classes_``.
 
         ``events`` are labelled rows since training, for a model with ``user`` or ``item``: a table
         that has the label's column, a pair ``(X, y)``, or the paths of files or folders.
         """
         model = self._scoring_model()
-        with _called_from_python(X, model.settings):
-            scored = model.scores(open_frame(X, model.columns), events=_events(model, events))
+        with called_from_python(X, model.settings):
+            options = read_dialect(dialect)
+            log = open_rows(model, X, options)
+            scored = model.scores(log, events=read_events([model], events, options))
             positive = np.concatenate([scores for _, scores in scored])
         both = np.column_stack([1 - positive, positive])
         return both[:, np.argsort(np.array(self._model.target.classes))]
 
-    def predict(self, X: Any, *, events: Any = None) -> np.ndarray:
+    def predict(self, X: Any, *, events: Any = None, dialect: DialectOptions = None) -> np.ndarray:
         """The likelier class of each row. Clicks are rare, so `predict_proba` usually says more."""
-        likelier = self.predict_proba(X, events=events).argmax(axis=1)
+        likelier = self.predict_proba(X, events=events, dialect=dialect).argmax(axis=1)
         return np.asarray(self.classes_[likelier])
 
-    def explain(self, X: Any, y: ArrayLike | None = None, *, events: Any = None) -> Explanation:
+    def evaluate(
+        self,
+        X: Any,
+        y: ArrayLike | str | None = None,
+        *,
+        by: Iterable[str] = (),
+        group: str | None = None,
+        against: "DCNClassifier | PathName | None" = None,
+        against_column: str | None = None,
+        calibration: Sequence[float] | None = None,
+        negative_rate: float = 1.0,
+        allow_seen: bool = False,
+        events: Any = None,
+        dialect: DialectOptions = None,
+    ) -> dict[str, Any]:
+        """Measure the model on rows whose clicks are known: what ``evaluate --json`` prints.
+
+        ``y`` is as in `fit`, and is by default the column that held the label in training. Each
+        keyword is the command's flag of that name. With ``against``, ``against_column`` or
+        ``calibration`` it is a gate, and the result's ``failed`` lists the checks that failed.
+        """
+        model, other = self._scoring_model(), _model_of(against)
+        models = [model, other] if other else [model]
+        given = Settings(negative_rate=negative_rate, allow_seen=allow_seen)
+        with called_from_python(X, model.settings):
+            options = read_dialect(dialect)
+            rows = open_labelled(model, X, y, options)
+            evaluation = _evaluation.evaluate(
+                model,
+                rows,
+                by=[by] if isinstance(by, str) else list(map(str, by)),
+                group=group,
+                negative_rate=given.negative_rate,
+                allow_seen=given.allow_seen,
+                against=other,
+                against_column=against_column,
+                calibration=None if calibration is None else read_range(calibration),
+                files=scoring.training_files(models, paths_in(X), options),
+                events=scoring.with_label_of(rows, read_events(models, events, options)),
+            )
+        name = "the other model" if isinstance(against, DCNClassifier) else against
+        tables = evaluation_tables(evaluation, baseline_name=str(name or against_column))
+        return DisplayedDict(plain.as_json(evaluation), tables)
+
+    def explain(
+        self,
+        X: Any,
+        y: ArrayLike | str | None = None,
+        *,
+        events: Any = None,
+        dialect: DialectOptions = None,
+    ) -> Explanation:
         """The crosses that the model uses on these rows, which are best not its training rows.
 
-        With ``y``, each cross is tested against the labels, and the report shows observed rates.
-        ``events`` are as in `predict_proba`. By default they are ``X`` and ``y``.
+        With labels, each cross is tested against them, and the report shows observed rates. Files
+        bring their own, and a table has those of ``y``, which is as in `fit`.
+        ``events`` are as in `predict_proba`. By default they are the labelled rows themselves.
         """
         model = self._scoring_model()
-        if events is None and y is not None and model.encoder.history:
-            events = X, y
+        with called_from_python(X, model.settings):
+            options = read_dialect(dialect)
+            rows = open_labelled(model, X, y, options)
+            is_labelled = y is not None or (bool(paths_in(X)) and scoring.has_labels(rows))
+            if events is None and is_labelled and model.encoder.history:
+                events = X if paths_in(X) else (X, y)
+            opened_events = scoring.with_label_of(rows, read_events([model], events, options))
 
-        def encode(X: Any, y: ArrayLike | None = None) -> Iterator[pa.RecordBatch]:
-            log = open_frame(X, model.columns)
-            # A total is no single click or non-click.
-            if y is None or model.column_in(log, Role.impressions):
-                batches = model.encoded(log, events=_events(model, events))
-            else:
-                schema = Schema(model.target, model.columns)
-                source = FrameSource(X, y).open(model.settings, schema)
-                batches = model.encoded(source, events=_events(model, events))
-            return (rows for _, rows in batches)
+            def encode_later(X: Any) -> list[pa.RecordBatch]:
+                with called_from_python(X, model.settings):
+                    batches = model.encoded(open_rows(model, X, options), events=opened_events)
+                    return [encoded for _, encoded in batches]
 
-        def encode_later(X: Any) -> list[pa.RecordBatch]:
-            with _called_from_python(X, model.settings):
-                return list(encode(X))
-
-        with _called_from_python(X, model.settings):
-            explanation = Explanation(model, encode(X, y), encode_later)
+            source = scoring.rows_to_explain(model, rows) if is_labelled else rows.log
+            explanation = Explanation(
+                model,
+                (encoded for _, encoded in model.encoded(source, events=opened_events)),
+                encode_later,
+                files=scoring.training_files([model], paths_in(X), options),
+            )
         explanation.notes = [reword(note) for note in explanation.notes]
         return explanation
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def export(self, path: PathName, *, quantize: bool = False) -> dict[str, Any]:
+        """Write one ONNX file that scores raw values. ``quantize`` stores the embeddings in int8.
+
+        The result's ``difference`` is the largest between the file's scores and the model's.
+        """
+        model = self._scoring_model()
+        with needing_extra("export"):
+            from deepcross._export import file
+
+        with called_from_python(None, model.settings, out="path"):
+            difference = file.export(model, Path(path), int8=quantize)
+        return {"path": str(path), "bytes": Path(path).stat().st_size, "difference": difference}
+
+    def save(self, path: PathName) -> None:
         """Write the model folder that `load` and the command line read."""
         check_is_fitted(self)
         folder.save(self._model, Path(path))
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """A notebook shows a fitted model's figures and columns, in place of its many settings."""
+        if not hasattr(self, "_model"):
+            return dict(super()._repr_mimebundle_(**options))
+        return {"text/plain": repr(self), "text/html": model_html(repr(self), self._model)}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -163,13 +267,8 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
         super().__setstate__(state)
 
     def _settings(self) -> Settings:
-        seed = self.random_state
-        if not isinstance(seed, numbers.Integral):
-            seed = check_random_state(seed).randint(2**31 - 1)
-        parameters = {
-            field.name: getattr(self, field.name) for field in dataclasses.fields(UncheckedSettings)
-        }
-        return Settings().updated(parameters | {"seed": seed})
+        fields = dataclasses.fields(DCNClassifier)
+        return read_settings({field.name: getattr(self, field.name) for field in fields})
 
     def _scoring_model(self) -> Model:
         """The fitted model, with the `threads` that the estimator has now."""
@@ -198,32 +297,18 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
         return self
 
 
-def load(path: str | os.PathLike[str]) -> DCNClassifier:
+def load(path: PathName) -> DCNClassifier:
     """The fitted estimator in a folder that `DCNClassifier.save` or the command line wrote."""
-    model = folder.load(Path(path))
+    return fitted_estimator(folder.load(Path(path)))
+
+
+def fitted_estimator(model: Model) -> DCNClassifier:
+    """An estimator that holds a model, and has its settings as parameters."""
     parameters = dataclasses.asdict(model.settings)
     return DCNClassifier(random_state=parameters.pop("seed"), **parameters)._set_model(model)
 
 
-@contextmanager
-def _called_from_python(X: Any, settings: Settings) -> Iterator[None]:
-    """Word messages for Python, and keep the caller's libraries and our use of them apart."""
-    columns = X.column_names if isinstance(X, pa.Table) else getattr(X, "columns", ())
-    names = [name for name in columns if isinstance(name, str)]
-    with advising_keywords(names), limit_library_threads(settings.threads), torch_defaults():
-        yield
-
-
-def _events(model: Model, given: Any) -> Events | None:
-    if not (isinstance(given, tuple) and len(given) == 2) or isinstance(given[0], str | Path):
-        return open_events([model], given, Dialect())
-    require_history([model])
-    X, y = given
-    schema = Schema(model.target, model.columns)
-    return [as_events(model, FrameSource(X, y).open(model.settings, schema))] if len(X) else []
-
-
-def _model_of(given: DCNClassifier | str | os.PathLike[str] | None) -> Model | None:
+def _model_of(given: DCNClassifier | PathName | None) -> Model | None:
     if isinstance(given, DCNClassifier):
         check_is_fitted(given)
         return given._model

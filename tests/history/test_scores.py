@@ -222,3 +222,12 @@ def test_wrong_events_are_refused(fit, estimator, next_day):
         scores(estimator, next_day, next_day.assign(time=None))
     with pytest.raises(deepcross.DeepcrossError, match="keeps no history"):
         scores(fit(next_day[:300], user="", item=(), epochs=1), next_day, next_day)
+
+
+def test_events_are_read_by_the_name_that_the_label_has_in_new_rows(estimator, next_day, tmp_path):
+    path = tmp_path / "renamed.parquet"
+    next_day.rename(columns={"click": "tapped"}).to_parquet(path)
+    wanted = estimator.evaluate(next_day, events=next_day)
+    assert wanted != estimator.evaluate(next_day)
+    for events in (path, next_day):
+        assert estimator.evaluate(path, "tapped", events=events) == wanted

@@ -1,5 +1,6 @@
 """The report: one HTML file with inline SVG, which runs no script and asks for nothing."""
 
+from html import escape
 from typing import Any
 
 import jinja2
@@ -47,6 +48,12 @@ def render(
         max_bars=BARS,
         fit=None if sample.labels is None else _fit(_sigmoid(logits), sample.labels),
     )
+
+
+def framed(page: str) -> str:
+    """A report for a notebook. The frame keeps its styles and the notebook's apart."""
+    style = "width: 100%; height: 640px; border: 0; background: white"
+    return f'<iframe sandbox title="Report" style="{style}" srcdoc="{escape(page)}"></iframe>'
 
 
 def shortened(text: str, length: int) -> str:

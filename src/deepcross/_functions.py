@@ -1,0 +1,69 @@
+"""`inspect` and `tune`: the commands that need no fitted model, as functions."""
+
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from deepcross._data.schema.describe import role_rows, roles_json
+from deepcross._errors import DeepcrossError
+from deepcross._estimator import DCNClassifier, fitted_estimator
+from deepcross._evaluation.tables import Table
+from deepcross._extras import needing_extra
+from deepcross._pipeline.inspection import inspect_columns
+from deepcross._python.arguments import (
+    DialectOptions,
+    PathName,
+    called_from_python,
+    read_dialect,
+    read_settings,
+)
+from deepcross._python.display import DisplayedDict
+from deepcross._python.sources import training_source, validation_source
+
+
+def inspect(X: Any, y: str, *, dialect: DialectOptions = None, **settings: Any) -> dict[str, Any]:
+    """The role that each column would have in training, and why: what ``inspect --json`` prints.
+
+    ``X`` is a table or paths, and ``y`` names its label's column. The ``settings`` are the keywords
+    of `DCNClassifier`.
+
+    >>> import pyarrow as pa
+    >>> found = inspect(pa.table({"click": [0, 1], "ad_id": [7, 8]}), "click")
+    >>> [column["role"] for column in found["columns"]]
+    ['label', 'categorical']
+    """
+    if not isinstance(y, str):
+        raise DeepcrossError('inspect takes the name of the label\'s column, such as "click".')
+    checked = read_settings({"random_state": 0} | settings)
+    with called_from_python(X, checked):
+        columns = inspect_columns(training_source(X, y, read_dialect(dialect)), checked)
+    result = roles_json(columns)
+    return DisplayedDict(result, [Table(role_rows(columns), has_header=True)])
+
+
+def tune(
+    X: Any,
+    y: ArrayLike | str,
+    *,
+    minutes: float = 10,
+    X_val: Any = None,
+    y_val: ArrayLike | str | None = None,
+    out: PathName | None = None,
+    dialect: DialectOptions = None,
+    **settings: Any,
+) -> DCNClassifier:
+    """Search for better settings, and return the best model, fitted. `get_params` has its settings.
+
+    The data is as in `DCNClassifier.fit`, and the search starts from the ``settings``, which are
+    that class's keywords. With ``out``, each model that is the best so far is saved to that folder.
+    """
+    with needing_extra("tune"):
+        from deepcross import _tune
+
+    start = read_settings(settings)
+    with called_from_python(X, start):
+        options = read_dialect(dialect)
+        train, valid = training_source(X, y, options), validation_source(X_val, y_val, y, options)
+        folder = None if out is None else Path(out)
+        return fitted_estimator(_tune.tune(train, valid, start, minutes=minutes, out=folder))

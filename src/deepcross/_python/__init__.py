@@ -1,0 +1,1 @@
+"""What only a call from Python needs: its arguments, its training run, and its display."""

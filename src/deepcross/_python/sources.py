@@ -1,0 +1,76 @@
+"""From `X`, `y` and their validation rows to the sources of a training job."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from deepcross._data import Label, open_log
+from deepcross._dialect import Dialect
+from deepcross._errors import DeepcrossError
+from deepcross._pipeline.frames import FrameSource
+from deepcross._pipeline.sources import FileSource, Schema, Source
+from deepcross._python.arguments import labels_apart_from_files, paths_in
+from deepcross._settings import Settings
+from deepcross._targets.labelled import LabelledLog
+from deepcross._targets.target import Target
+
+
+@dataclass(frozen=True)
+class TableSource:
+    """A `Source` of rows in memory that hold their labels in a column, as a file does."""
+
+    X: Any
+    label: str | None  # A schema makes it optional.
+
+    @property
+    def digests(self) -> tuple[str, ...]:
+        return ()
+
+    def without(self, known_digests: Collection[str]) -> Self:
+        return self
+
+    def open(self, settings: Settings, schema: Schema | None = None) -> LabelledLog:
+        if schema is None:
+            assert self.label is not None
+            log = open_log(self.X, expected=[self.label])
+            return LabelledLog(log, Target(Label(self.label, settings.positive)))
+        own = schema.target.label
+        label = Label(self.label or own.name, settings.positive or own.positive)
+        if label.name != own.name:
+            raise DeepcrossError(
+                f'the label is "{own.name}" in the rows learnt from, not "{label.name}".\n'
+                "Give the column that name."
+            )
+        log = open_log(self.X, expected=[column.name for column in schema.columns])
+        return LabelledLog(log, replace(schema.target, label=label))
+
+
+def training_source(X: Any, y: Any, dialect: Dialect, *, is_update: bool = False) -> Source:
+    """An update needs no `y`, since its model knows the label's column."""
+    if y is None and not is_update:
+        if paths_in(X):
+            raise labels_apart_from_files("y")
+        raise DeepcrossError(
+            "training requires y to be passed, but the target y is None.\n"  # As scikit-learn says.
+            "Give the labels, or the name of their column."
+        )
+    return _source(X, y, dialect, y_name="y")
+
+
+def validation_source(X_val: Any, y_val: Any, y: Any, dialect: Dialect) -> Source | None:
+    """Validation rows need no `y_val` if they are files, or if `y` names a column."""
+    if X_val is None and y_val is None:
+        return None
+    has_label_column = paths_in(X_val) or y is None or isinstance(y, str)
+    if X_val is None or (y_val is None and not has_label_column):
+        raise DeepcrossError("X_val and y_val go together. Give both, or neither.")
+    return _source(X_val, y_val, dialect, y_name="y_val")
+
+
+def _source(X: Any, y: Any, dialect: Dialect, *, y_name: str) -> Source:
+    paths = paths_in(X)
+    if y is None or isinstance(y, str):
+        return FileSource(paths, dialect, y) if paths else TableSource(X, y)
+    if paths:
+        raise labels_apart_from_files(y_name)
+    return FrameSource(X, y, y_name)
