@@ -12,7 +12,6 @@ from deepcross._cli.dialect_flags import with_dialect_flags
 from deepcross._cli.output import show, show_json
 from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError
-from deepcross._settings import Role
 from deepcross._text import table
 
 SHOWN_CROSSES, MAX_TEXT_LENGTH = 10, 40
@@ -34,21 +33,18 @@ def explain(
     dialect: Dialect,
 ) -> None:
     """Show which feature crosses the model found, and write a report."""
-    from deepcross._cli.inputs import open_for
-    from deepcross._data.readers.paths import digest, list_files
     from deepcross._explain.explanation import Explanation, check_destination
     from deepcross._model import folder
+    from deepcross._pipeline import scoring
     from deepcross._pipeline.events import open_events
-    from deepcross._targets.labelled import LabelledLog
 
     if out:
         check_destination(out)
     model = folder.load(model_folder)
-    log = open_for(model, data, dialect)
-    # A total is no single click or non-click, so totals are explained without their labels.
-    has_labels = model.target.column in log.columns and not model.column_in(log, Role.impressions)
-    source = LabelledLog(log, model.target) if has_labels else log
-    if not events and model.encoder.history and model.target.column in log.columns:
+    log = scoring.open_for(model, data, dialect)
+    labelled = scoring.with_label(model, log)
+    source = scoring.rows_to_explain(model, labelled)
+    if not events and model.encoder.history and scoring.has_labels(labelled):
         events = data
     opened_events = open_events([model], events, dialect)
     chosen_row = []
@@ -68,7 +64,7 @@ def explain(
         model,
         encoded_rows(),
         encode=iter,  # `contributions` gets rows that are already encoded.
-        files={digest(path): str(path) for path in list_files(data)},
+        files=scoring.training_files([model], data, dialect),
     )
     contributions = {"row": row} | explanation.contributions(chosen_row)[0]
     for note in explanation.notes:

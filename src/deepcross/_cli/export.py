@@ -7,7 +7,7 @@ from typer import Option
 
 from deepcross._cli import options
 from deepcross._cli.output import show
-from deepcross._cli.process import needing_extra
+from deepcross._extras import needing_extra
 
 
 def export(

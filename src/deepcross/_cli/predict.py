@@ -30,11 +30,11 @@ def predict(
 ) -> None:
     """Write each row's click probability, in input order."""
     from deepcross._cli import scores
-    from deepcross._cli.inputs import open_for
     from deepcross._data import names
     from deepcross._data.readers.paths import list_event_files, list_files
     from deepcross._model import folder
     from deepcross._pipeline.events import open_events
+    from deepcross._pipeline.scoring import open_for
 
     model = folder.load(model_folder)
     inputs = [*list_files(data), *model_folder.iterdir(), *list_event_files(events or [])]

@@ -30,18 +30,6 @@ def running() -> Iterator[None]:
             sys.exit(USER_ERROR)
 
 
-@contextmanager
-def needing_extra(name: str) -> Iterator[None]:
-    """Turn a failed import into advice to install the optional extra of that name."""
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise DeepcrossError(
-            f"{name} needs {error.name}, which is not installed.\n"
-            f'Install the "{name}" extra. In a clone of deepcross: pip install ".[{name}]"'
-        ) from None
-
-
 class _NoteHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""

@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from deepcross._cli.dialect_flags import with_dialect_flags
-from deepcross._cli.process import needing_extra
 from deepcross._dialect import Dialect
+from deepcross._extras import needing_extra
 
 
 @with_dialect_flags

@@ -83,10 +83,16 @@ class Explanation:
         check_destination(Path(path))
         if not isinstance(row, dict | None):
             raise DeepcrossError("row takes one item of contributions(X), such as its first.")
-        found = self.to_dict() | {"caveats": self._caveats}
-        page = report.render(found, self._sample, self._logits, row)
+        page = self._page(row)
         with atomic_write(Path(path)) as draft:
             draft.write_text(page, "utf-8")
+
+    def _repr_html_(self) -> str:
+        return report.framed(self._page(row=None))
+
+    def _page(self, row: dict[str, Any] | None) -> str:
+        found = self.to_dict() | {"caveats": self._caveats}
+        return report.render(found, self._sample, self._logits, row)
 
 
 def check_destination(path: Path) -> None:

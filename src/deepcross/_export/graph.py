@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -119,6 +119,36 @@ class Graph:
             helper.make_node(kind, names, [result.name, *more_outputs], **attributes)
         )
         return result
+
+    def loop(
+        self,
+        step: Callable[..., tuple[Value, Sequence[Value]]],
+        vectors: Sequence[Value],
+        *,
+        dtypes: Sequence[type],
+        condition: Value,
+        limit: int,
+    ) -> list[Value]:
+        """Repeat `step` on some vectors while a condition holds, at most `limit` times.
+
+        It returns the next condition and the next vectors, whose lengths may change.
+        """
+        outer_nodes, self._nodes = self._nodes, []
+        inputs = [Value(self, self.fresh_name()) for _ in range(2 + len(vectors))]
+        goes_on, results = step(*inputs[2:])  # The first two are the count and the condition.
+        kinds = [helper.np_dtype_to_tensor_dtype(np.dtype(t)) for t in (np.int64, bool, *dtypes)]
+        types = [(kind, [] if number < 2 else [None]) for number, kind in enumerate(kinds)]
+
+        def described(values: Sequence[Value]) -> list[onnx.ValueInfoProto]:
+            pairs = zip(values, types[-len(values) :], strict=True)
+            return [helper.make_tensor_value_info(value.name, *kind) for value, kind in pairs]
+
+        outputs = described([goes_on, *results])
+        body = helper.make_graph(self._nodes, self.fresh_name(), described(inputs), outputs)
+        self._nodes = outer_nodes
+        others = [self.fresh_name() for _ in vectors[1:]]
+        first = self.op("Loop", limit, condition, *vectors, more_outputs=others, body=body)
+        return [first, *(Value(self, name) for name in others)]
 
     def join(self, parts: Sequence[Value], axis: int = 1) -> Value:
         return parts[0] if len(parts) == 1 else self.op("Concat", *parts, axis=axis)

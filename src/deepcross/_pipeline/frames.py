@@ -51,9 +51,17 @@ class FrameSource:
 
 
 def open_frame(X: Any, columns: Sequence[Column]) -> Log:
-    """Rows with a model's columns: matched by name if both sides have names, else by position."""
+    """Rows with a model's columns."""
+    frame = as_frame(X, columns)
+    return Log(frame.name, [frame], input_names(columns))
+
+
+def as_frame(X: Any, columns: Sequence[Column]) -> Frame:
+    """Rows with any `columns`: matched by name if both sides have names, else by position."""
     X, wanted = _checked(X), input_names(columns)
     frame = Frame(X)
+    if not columns:
+        return frame
     have_names = not are_positions(frame.columns) and not are_positions(wanted)
     if isinstance(X, np.ndarray) or not (have_names or set(wanted) <= set(frame.columns)):
         if len(frame.columns) != len(wanted):
@@ -62,7 +70,7 @@ def open_frame(X: Any, columns: Sequence[Column]) -> Log:
                 f"{len(wanted)} features as input."
             )
         frame.columns = wanted
-    return Log(frame.name, [frame], wanted)
+    return frame
 
 
 def input_names(columns: Sequence[Column]) -> list[str]:

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,7 +58,7 @@ class Run:
                     explicit_settings=self.explicit_settings,
                 )
                 checkpoint = self._checkpoint(job, group) if job else None
-                model = _train(job, group, checkpoint) if job else init_model
+                model = train_with_checkpoint(job, group, checkpoint) if job else init_model
             if not group.is_leader:
                 return None
             assert model is not None  # Only an update can have no job.
@@ -70,7 +70,7 @@ class Run:
 
     def _checkpoint(self, job: Job, group: ProcessGroup) -> Checkpoint | None:
         """The leader's checkpoint, once it is clear that all workers were given the same job."""
-        identity = self._identity(job, group)
+        identity = job_identity(job, self.valid.digests if self.valid else (), group.world_size)
         if len(set(group.all_gather_object(identity))) > 1:
             raise DeepcrossError(
                 "the workers were given different data or settings.\n"
@@ -86,23 +86,29 @@ class Run:
                 return Checkpoint(path, identity, resume=True)
         return Checkpoint(path, identity, resume=self.resume)
 
-    def _identity(self, job: Job, group: ProcessGroup) -> str:
-        """A hash of all that decides the result. Each machine may have its own folder and cores."""
-        facts = {
-            "train": job.file_digests,
-            "valid": self.valid.digests if self.valid else (),
-            "columns": job.columns,
-            "settings": job.settings.updated({"scratch": "", "threads": "auto"}),
-            "init_model": job.init_model
-            and (weights_digest(job.init_model), job.init_model.target),
-            "world_size": group.world_size,
-        }
-        return hashlib.sha256(json.dumps(facts, default=dataclasses.asdict).encode()).hexdigest()
+
+def job_identity(job: Job, valid_digests: Sequence[str], world_size: int) -> str:
+    """A hash of all that decides the result. Each machine may have its own folder and cores."""
+    facts = {
+        "train": job.file_digests,
+        "valid": valid_digests,
+        "columns": job.columns,
+        "settings": job.settings.updated({"scratch": "", "threads": "auto"}),
+        "init_model": job.init_model and (weights_digest(job.init_model), job.init_model.target),
+        "world_size": world_size,
+    }
+    return hashlib.sha256(json.dumps(facts, default=dataclasses.asdict).encode()).hexdigest()
 
 
-def _train(job: Job, group: ProcessGroup, checkpoint: Checkpoint | None) -> Model:
+def train_with_checkpoint(
+    job: Job,
+    group: ProcessGroup,
+    checkpoint: Checkpoint | None,
+    on_validation: training.OnValidation = lambda _: None,
+) -> Model:
+    """Train. A job that diverges loses its checkpoint, since it would only diverge again."""
     try:
-        return training.train(job, group=group, checkpoint=checkpoint)
+        return training.train(job, group=group, checkpoint=checkpoint, on_validation=on_validation)
     except Diverged:
         if checkpoint:
             checkpoint.remove()

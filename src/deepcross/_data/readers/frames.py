@@ -1,8 +1,9 @@
 """Reading pandas, Polars, Arrow and NumPy data, without importing pandas or Polars."""
 
+import copy
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +19,12 @@ class Frame:
     """A table in memory. Only the columns that are asked for are converted, a batch at a time."""
 
     def __init__(self, frame: Any) -> None:
-        self.name = "the data frame"
-        if isinstance(frame, np.ndarray) and frame.ndim == 2:
+        self.name: str = "the data frame"
+        self.columns: list[str]
+        self._series: list[Any]
+        if isinstance(frame, Frame):
+            self.name, self.columns, self._series = frame.name, frame.columns, frame._series
+        elif isinstance(frame, np.ndarray) and frame.ndim == 2:
             self.name = "the array"
             self.columns = names.numbered(frame.shape[1])
             if isinstance(frame, np.matrix):  # Its columns would stay two-dimensional.
@@ -37,6 +42,15 @@ class Frame:
             self._series = frame.columns
         self._rows = len(frame)
         self.is_empty = self._rows == 0
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def with_column(self, name: str, values: np.ndarray) -> Self:
+        """A frame with one more column. The others are not copied."""
+        extended = copy.copy(self)
+        extended.columns, extended._series = [*self.columns, name], [*self._series, values]
+        return extended
 
     def read(self, columns: Sequence[str]) -> Iterator[Chunk]:
         series = dict(zip(self.columns, self._series, strict=True))

@@ -167,8 +167,8 @@ def _check_named_column(sample: Sample, column: Column, list_separator: str | No
 def _guess_column(sample: Sample, list_separator: str | None, *, keep_row_id: bool) -> Column:
     log, name = sample.log, sample.name
     guess = guess_role(sample, is_code=name in log.id_columns, list_separator=list_separator)
-    if guess is ROW_ID and keep_row_id:
-        return Column(name, Role.categorical, "unique in every row")
+    if guess.reason == ROW_ID.reason and keep_row_id:
+        guess = guess._replace(role=Role.categorical, reason="unique in every row")
     if guess.advice:
         logging.getLogger("deepcross").warning(
             '%s, column "%s" is %s: %s. %s', log.name, name, guess.role, guess.reason, guess.advice
