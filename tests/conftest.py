@@ -48,6 +48,7 @@ def job():
         return Job(
             settings=settings,
             columns=find_roles(log, label, settings),
+            tables=[],
             train=LabelledLog(log, Target(label), impressions=settings.impressions),
             valid=None,
             init_model=None,

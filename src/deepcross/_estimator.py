@@ -27,6 +27,7 @@ from deepcross._pipeline import scoring
 from deepcross._pipeline.frames import are_positions, input_names
 from deepcross._python.arguments import (
     DialectOptions,
+    Joins,
     PathName,
     called_from_python,
     open_labelled,
@@ -116,14 +117,15 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
         return self._set_model(weights.forget(model) if weights else model)
 
     def predict_proba(
-        self, X: Any, *, events: Any = None, dialect: DialectOptions = None
+        self, X: Any, *, events: Any = None, join: Joins = None, dialect: DialectOptions = None
     ) -> np.ndarray:
         """Calibrated probabilities of shape ``(n, 2)``, in the order of ``classes_``.
 
         ``events`` are labelled rows since training, for a model with ``user`` or ``item``: a table
         that has the label's column, a pair ``(X, y)``, or the paths of files or folders.
+        ``join`` lists fresher copies of the model's side tables.
         """
-        model = self._scoring_model()
+        model = self._scoring_model(join, dialect)
         with called_from_python(X, model.settings):
             options = read_dialect(dialect)
             log = open_rows(model, X, options)
@@ -132,9 +134,11 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
         both = np.column_stack([1 - positive, positive])
         return both[:, np.argsort(np.array(self._model.target.classes))]
 
-    def predict(self, X: Any, *, events: Any = None, dialect: DialectOptions = None) -> np.ndarray:
+    def predict(
+        self, X: Any, *, events: Any = None, join: Joins = None, dialect: DialectOptions = None
+    ) -> np.ndarray:
         """The likelier class of each row. Clicks are rare, so `predict_proba` usually says more."""
-        likelier = self.predict_proba(X, events=events, dialect=dialect).argmax(axis=1)
+        likelier = self.predict_proba(X, events=events, join=join, dialect=dialect).argmax(axis=1)
         return np.asarray(self.classes_[likelier])
 
     def evaluate(
@@ -150,6 +154,7 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
         negative_rate: float = 1.0,
         allow_seen: bool = False,
         events: Any = None,
+        join: Joins = None,
         dialect: DialectOptions = None,
     ) -> dict[str, Any]:
         """Measure the model on rows whose clicks are known: what ``evaluate --json`` prints.
@@ -158,7 +163,7 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
         keyword is the command's flag of that name. With ``against``, ``against_column`` or
         ``calibration`` it is a gate, and the result's ``failed`` lists the checks that failed.
         """
-        model, other = self._scoring_model(), _model_of(against)
+        model, other = self._scoring_model(join, dialect), _model_of(against)
         models = [model, other] if other else [model]
         given = Settings(negative_rate=negative_rate, allow_seen=allow_seen)
         with called_from_python(X, model.settings):
@@ -187,6 +192,7 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
         y: ArrayLike | str | None = None,
         *,
         events: Any = None,
+        join: Joins = None,
         dialect: DialectOptions = None,
     ) -> Explanation:
         """The crosses that the model uses on these rows, which are best not its training rows.
@@ -195,7 +201,7 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
         bring their own, and a table has those of ``y``, which is as in `fit`.
         ``events`` are as in `predict_proba`. By default they are the labelled rows themselves.
         """
-        model = self._scoring_model()
+        model = self._scoring_model(join, dialect)
         with called_from_python(X, model.settings):
             options = read_dialect(dialect)
             rows = open_labelled(model, X, y, options)
@@ -219,12 +225,19 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
         explanation.notes = [reword(note) for note in explanation.notes]
         return explanation
 
-    def export(self, path: PathName, *, quantize: bool = False) -> dict[str, Any]:
+    def export(
+        self,
+        path: PathName,
+        *,
+        quantize: bool = False,
+        join: Joins = None,
+        dialect: DialectOptions = None,
+    ) -> dict[str, Any]:
         """Write one ONNX file that scores raw values. ``quantize`` stores the embeddings in int8.
 
         The result's ``difference`` is the largest between the file's scores and the model's.
         """
-        model = self._scoring_model()
+        model = self._scoring_model(join, dialect)
         with needing_extra("export"):
             from deepcross._export import file
 
@@ -270,14 +283,17 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
         fields = dataclasses.fields(DCNClassifier)
         return read_settings({field.name: getattr(self, field.name) for field in fields})
 
-    def _scoring_model(self) -> Model:
-        """The fitted model, with the `threads` that the estimator has now."""
+    def _scoring_model(self, join: Joins, dialect: DialectOptions) -> Model:
+        """The fitted model, with any fresher tables, and the `threads` that are set now."""
         check_is_fitted(self)
-        settings = self._model.settings
-        if self.threads == settings.threads:
-            return self._model
+        model = self._model
+        if join is not None:
+            with called_from_python(None, model.settings):
+                model = model.with_tables(join, read_dialect(dialect))
+        if self.threads == model.settings.threads:
+            return model
         return dataclasses.replace(
-            self._model, settings=settings.updated({"threads": self.threads})
+            model, settings=model.settings.updated({"threads": self.threads})
         )
 
     def _set_model(self, model: Model) -> Self:

@@ -5,12 +5,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from deepcross._data.schema.describe import role_rows, roles_json
+from deepcross._data.schema.describe import role_rows
 from deepcross._errors import DeepcrossError
 from deepcross._estimator import DCNClassifier, fitted_estimator
 from deepcross._evaluation.tables import Table
 from deepcross._extras import needing_extra
-from deepcross._pipeline.inspection import inspect_columns
+from deepcross._pipeline.inspection import inspect_log
 from deepcross._python.arguments import (
     DialectOptions,
     PathName,
@@ -37,9 +37,8 @@ def inspect(X: Any, y: str, *, dialect: DialectOptions = None, **settings: Any) 
         raise DeepcrossError('inspect takes the name of the label\'s column, such as "click".')
     checked = read_settings({"random_state": 0} | settings)
     with called_from_python(X, checked):
-        columns = inspect_columns(training_source(X, y, read_dialect(dialect)), checked)
-    result = roles_json(columns)
-    return DisplayedDict(result, [Table(role_rows(columns), has_header=True)])
+        found = inspect_log(training_source(X, y, read_dialect(dialect)), checked)
+    return DisplayedDict(found.as_json(), [Table(role_rows(found.columns), has_header=True)])
 
 
 def tune(

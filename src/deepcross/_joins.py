@@ -1,13 +1,14 @@
 """The setting `join`: which side tables there are, and how each meets the log."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Self
 
 from deepcross._errors import DeepcrossError, did_you_mean
 
-JoinSetting = str | dict[str, Any]  # A path, or the fields of a `Join`.
+JoinSetting = str | dict[str, Any]  # A path, or the fields of a `Join`. From Python, also a frame.
 
 _EXAMPLE = '{table = "ads.csv", on = {ad_id = "id"}, valid_from = "updated"}'
 
@@ -53,7 +54,7 @@ class Join:
     def as_setting(self) -> JoinSetting:
         options = {"on": self.on, "valid_from": self.valid_from}
         given = {name: value for name, value in options.items() if value}
-        return {"table": self.table, **given} if given else str(self.table)
+        return {"table": self.table, **given} if given or not self.is_file else str(self.table)
 
 
 def parse_joins(given: Any) -> list[Join]:
@@ -62,3 +63,13 @@ def parse_joins(given: Any) -> list[Join]:
     if not isinstance(given, Iterable):
         raise DeepcrossError('setting "join" must be a list of tables, such as ["users.csv"].')
     return list(map(Join.parse, given))
+
+
+def united(joins: Sequence[JoinSetting], paths: Sequence[str]) -> list[JoinSetting]:
+    """The joins, and then those of the paths that are not yet among them.
+
+    >>> united([{"table": "a.csv", "on": "id"}], ["./a.csv", "b.csv"])
+    [{'table': 'a.csv', 'on': 'id'}, 'b.csv']
+    """
+    known = {Path(join.table).absolute() for join in parse_joins(joins)}
+    return [*joins, *(path for path in dict.fromkeys(paths) if Path(path).absolute() not in known)]

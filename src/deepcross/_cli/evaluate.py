@@ -39,6 +39,7 @@ def evaluate(
         ),
     ] = None,
     events: options.Events = None,
+    join: options.FresherTables = None,
     *,
     flags: Flags,
     against: Annotated[
@@ -69,7 +70,7 @@ def evaluate(
 
     calibration_range = None if calibration is None else read_range(calibration)
     settings = read_settings(None, flags)
-    model = folder.load(model_folder)
+    model = folder.load(model_folder).with_tables(join, dialect)
     other = folder.load(against) if against else None
     models = [model, other] if other else [model]
     rows = with_label(model, open_for(model, data, dialect), label)

@@ -28,6 +28,7 @@ def explain(
         int, Option(min=1, metavar="N", help="The row whose score is taken apart, from 1.")
     ] = 1,
     events: options.Events = None,
+    join: options.FresherTables = None,
     as_json: options.Json = False,
     *,
     dialect: Dialect,
@@ -40,7 +41,7 @@ def explain(
 
     if out:
         check_destination(out)
-    model = folder.load(model_folder)
+    model = folder.load(model_folder).with_tables(join, dialect)
     log = scoring.open_for(model, data, dialect)
     labelled = scoring.with_label(model, log)
     source = scoring.rows_to_explain(model, labelled)

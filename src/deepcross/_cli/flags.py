@@ -10,11 +10,12 @@ from typer import Option
 from deepcross._cli.options import split
 from deepcross._cli.parameters import Command, expand_parameter
 from deepcross._errors import DeepcrossError
+from deepcross._joins import united
 from deepcross._settings import ROLE_SETTINGS, Settings
 
 Flags = Mapping[str, Any]  # The settings that were given on the command line, as they were typed.
 
-ROLES = ["positive", "features", *ROLE_SETTINGS, "user", "item", "list_separator"]
+ROLES = ["positive", "features", *ROLE_SETTINGS, "user", "item", "list_separator", "join"]
 
 _FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
 _METAVARS = {
@@ -24,6 +25,7 @@ _METAVARS = {
     "list_separator": "CHAR",
     "user": "COL",
     "delay": "TIME",
+    "join": "FILE",
 }
 
 
@@ -40,10 +42,10 @@ def read_settings(
     """The defaults, overridden by the config file and then by the flags.
 
     A column that a flag lists loses any role that one of the file's lists gave it. A value is
-    not split at its commas if it `is_column`.
+    not split at its commas if it `is_column`. The tables of --join add to the file's.
     """
     flags = dict(flags)
-    for name in filter(_is_list, flags):
+    for name in filter(_is_list, flags.keys() - {"join"}):
         flags[name] = split(flags[name], is_whole=None if name == "positive" else is_column)
     try:
         settings = Settings.from_toml(config) if config else Settings()
@@ -51,6 +53,8 @@ def read_settings(
         raise DeepcrossError(
             f"cannot read {config}: {error.strerror}.\nGive --config a TOML file of settings."
         ) from None
+    if "join" in flags:
+        flags["join"] = united(settings.join, flags["join"])
     lists = [name for name in ROLE_SETTINGS if _is_list(name)]
     flagged = {column for name in lists for column in flags.get(name, ())}
     rest = {name: [c for c in getattr(settings, name) if c not in flagged] for name in lists}

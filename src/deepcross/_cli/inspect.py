@@ -20,13 +20,13 @@ def inspect(
 ) -> None:
     """Show the role that each column would have in training, and why."""
     from deepcross._cli.column_names import is_column_of
-    from deepcross._data.schema.describe import roles_json, roles_table
-    from deepcross._pipeline.inspection import inspect_columns
+    from deepcross._data.schema.describe import roles_table
+    from deepcross._pipeline.inspection import inspect_log
     from deepcross._pipeline.sources import FileSource
 
     settings = read_settings(config, flags, is_column_of(data, dialect, label))
-    columns = inspect_columns(FileSource(data, dialect, label), settings)
+    found = inspect_log(FileSource(data, dialect, label), settings)
     if as_json:
-        show_json(roles_json(columns))
+        show_json(found.as_json())
     else:
-        show(roles_table(columns))
+        show(roles_table(found.columns))

@@ -25,6 +25,10 @@ Events = Annotated[
         "--events", metavar="DATA", help="Labelled rows since training, for the model's history."
     ),
 ]
+FresherTables = Annotated[
+    list[str] | None,
+    Option("--join", metavar="FILE", help="A fresher copy of one of the model's side tables."),
+]
 Config = Annotated[
     Path | None, Option("--config", metavar="FILE", help="Settings in TOML. Flags override it.")
 ]

@@ -25,6 +25,7 @@ def predict(
         bool, Option("--exact", help="Copy text as it is, even if a spreadsheet would run it.")
     ] = False,
     events: options.Events = None,
+    join: options.FresherTables = None,
     *,
     dialect: Dialect,
 ) -> None:
@@ -36,8 +37,12 @@ def predict(
     from deepcross._pipeline.events import open_events
     from deepcross._pipeline.scoring import open_for
 
-    model = folder.load(model_folder)
-    inputs = [*list_files(data), *model_folder.iterdir(), *list_event_files(events or [])]
+    model = folder.load(model_folder).with_tables(join, dialect)
+    inputs = [
+        *list_files([*data, *(join or [])]),
+        *model_folder.iterdir(),
+        *list_event_files(events or []),
+    ]
     scores.check_destination(out, inputs=inputs)
     log = open_for(model, data, dialect)
     wanted = options.split(keep or [], is_whole=lambda value: names.is_among(value, log.columns))

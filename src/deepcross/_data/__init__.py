@@ -2,7 +2,13 @@
 
 from deepcross._data.batch import Batch
 from deepcross._data.log import Log, open_log
-from deepcross._data.schema.roles import Column, column_named, column_with_role, find_roles
+from deepcross._data.schema.roles import (
+    Column,
+    column_named,
+    column_with_role,
+    find_roles,
+    log_columns,
+)
 from deepcross._data.values.labels import Label
 
 __all__ = [
@@ -13,5 +19,6 @@ __all__ = [
     "column_named",
     "column_with_role",
     "find_roles",
+    "log_columns",
     "open_log",
 ]

@@ -69,6 +69,24 @@ class Batch:
     def columns(self) -> list[str]:
         return list(self._arrays)
 
+    @property
+    def source(self) -> str:
+        return self._source
+
+    @property
+    def locate(self) -> Callable[[int], str]:
+        """A function that describes a row's position in the source, such as "line 12"."""
+        return self._chunk.locate
+
+    @property
+    def decimal_commas(self) -> bool:
+        return self._chunk.decimal_commas
+
+    @property
+    def unjoined(self) -> "Batch":
+        """The batch without the columns of any side tables."""
+        return self
+
     def take(self, rows: np.ndarray) -> "Batch":
         """The rows at these positions, which may repeat."""
         taken = Batch(self._source, self.columns, self._chunk.take(rows), self._state)

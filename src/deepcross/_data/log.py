@@ -60,6 +60,11 @@ class Log:
         first = self._readers[0]
         return first.implied_roles if isinstance(first, LibsvmFile) else {}
 
+    @property
+    def unjoined(self) -> "Log":
+        """The log without the columns of any side tables."""
+        return self
+
     def batches(self, columns: Sequence[str], *, labelled: bool = False) -> Iterator[Batch]:
         """Yield the given columns in batches, in input order, matching each file's by name.
 

@@ -1,7 +1,7 @@
 """Read the raw logs of a job into spools of keys, which are ready to be split and encoded."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -25,6 +25,7 @@ from deepcross._dataset.twins import Twins, twin_keys
 from deepcross._features.encoder import Encoder
 from deepcross._features.feature import FeatureBuilder
 from deepcross._features.fields import count_ids
+from deepcross._features.kinds.vector import KnownVectors
 from deepcross._features.layout import BLOCK_ROWS
 from deepcross._features.rows import labels_of
 from deepcross._settings import Role, Settings
@@ -54,11 +55,13 @@ class LogReader:
         columns: Sequence[Column],
         settings: Settings,
         origin: Origin,
+        known_vectors: Mapping[str, KnownVectors],
         scratch: Path,
         threads: Threads,
     ) -> None:
         self.columns = list(columns)
-        self.encoder = origin.encoder or Encoder.create(columns, settings)
+        encoder = origin.encoder or Encoder.create(columns, settings)
+        self.encoder = self._initial_encoder = encoder.with_known_vectors(known_vectors)
         self.metadata = origin.metadata
         self._settings = settings
         self._origin = origin
@@ -93,11 +96,11 @@ class LogReader:
 
         run = self._run_record(train, rows)
         new_keys = rows.original
-        if self._origin.encoder:
+        if self.is_update:
             if not self._settings.allow_seen and self._drop_seen_rows(rows, keyed, run):
                 rows.counts.check(train.place, will_hold_out=valid is None)
                 run, new_keys = self._run_record(train, rows), rows.keys
-            self._warn_of_changes(rows, run, self._origin.encoder)
+            self._warn_of_changes(rows, run, self._initial_encoder)
         if valid and valid_rows and not impression_weight:
             self._warn_of_overlap(rows.keys, valid_rows.original, valid.log.name)
         if self.replay:

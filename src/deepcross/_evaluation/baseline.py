@@ -11,6 +11,7 @@ from deepcross._data.values.cells import BadCell, quote
 from deepcross._dataset.events import ScoringMeasures
 from deepcross._model.learnt import LearntRows
 from deepcross._model.model import Model
+from deepcross._tables.joined import join
 
 
 class Baseline(Protocol):
@@ -38,6 +39,7 @@ class OtherModel:
         return self._model.labelled_columns(log)
 
     def scores(self, batch: Batch, labels: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
+        batch = join(batch, self._model.tables, self._model.encoder.columns)
         encoded = self._model.encode(batch, labels, self._threads, self._measures)
         self._learnt.add(encoded, counts)
         return self._model.predict(encoded)

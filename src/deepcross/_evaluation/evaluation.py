@@ -70,7 +70,7 @@ def evaluate(
             "both --against and --against-column name a baseline.\nGive one, or run evaluate twice."
         )
     labelled = data if isinstance(data, LabelledLog) else LabelledLog(data, model.target)
-    source, weighting = _weighted_source(model, labelled, negative_rate)
+    source, weighting = _weighted_source(model, model.joined(labelled), negative_rate)
     log = source.log
     group = model.column_in(log, Role.group) if group is None else group
     slicings = _slicings(model, log, by)

@@ -7,9 +7,11 @@ import pyarrow as pa
 
 from deepcross._data import open_log
 from deepcross._errors import DeepcrossError
+from deepcross._export import tables
 from deepcross._export.features import EXPORTERS
 from deepcross._model.model import Model
-from deepcross._runtime import Scorer
+from deepcross._runtime import Input, Scorer
+from deepcross._tables.table import tables_with
 
 ROWS, TOLERANCE = 500, 1e-5
 
@@ -18,18 +20,24 @@ def check(model: Model, path: Path) -> float:
     """Return the largest difference between the scores, or refuse the file."""
     rng = np.random.default_rng(0)
     probes = {f.column: EXPORTERS[f.role].probes(f, ROWS, rng) for f in model.encoder.features}
-    table = pa.table({column: list(values) for column, values in probes.items()})
-    batches = open_log(table).batches(list(probes))
-    encoded = pa.concat_batches([model.encoder.encode(b, model.threads()) for b in batches])
+    for table in tables_with(model.tables, model.encoder.columns):
+        probes |= tables.probes(table, ROWS, rng)
     scorer = Scorer(path)
-    feed = {entry.name: probes[entry.column] for entry in scorer.inputs}
-    cases: list[tuple[dict[str, np.ndarray], np.ndarray | None]] = [(feed, None)]
+    cases: list[tuple[list[Input], np.ndarray | None]] = [(scorer.inputs, None)]
+    if model.tables:
+        cases.append(([entry for entry in scorer.inputs if not entry.table], None))
     if scorer.history:
         lows, highs, _, _ = np.hstack([f.scaling for f in model.encoder.history_features])
         measures = rng.uniform(lows - 0.1, highs + 0.1, (ROWS, len(lows))).astype(np.float32)
-        cases.append((feed | {scorer.history.name: measures}, measures))
+        cases.append((scorer.inputs, measures))
     difference = 0.0
-    for tensors, history in cases:
+    for inputs, history in cases:
+        tensors = {entry.name: probes[entry.column] for entry in inputs}
+        if scorer.history and history is not None:
+            tensors[scorer.history.name] = history
+        log = open_log(pa.table({entry.column: list(probes[entry.column]) for entry in inputs}))
+        batches = model.joined(log).batches(model.encoder.columns)
+        encoded = pa.concat_batches([model.encoder.encode(b, model.threads()) for b in batches])
         wanted = model.predict(model.encoder.with_history(encoded, history))
         # Shapes in the graph depend on the batch, so the row of missing values also goes alone.
         for rows in (slice(None), slice(0, 1), slice(1, 2)):

@@ -7,12 +7,14 @@ import numpy as np
 
 from deepcross._export.features import EXPORTERS, Encoded
 from deepcross._export.graph import Graph, Value
+from deepcross._export.tables import TableGraph
 from deepcross._features import target_stats
 from deepcross._features.encoder import Encoder
 from deepcross._features.feature import Feature
 from deepcross._features.keys import MIXER
 from deepcross._features.layout import AnySlot, DenseSlot, EmbeddingSlot, Layout
 from deepcross._features.vocabulary import MISSING_ID
+from deepcross._tables.table import Table
 
 Owner = TypeVar("Owner", bound=Hashable)
 
@@ -28,12 +30,28 @@ class RawInputs:
     """Declares the graph's inputs, whose `names` are given by column, and encodes them."""
 
     def __init__(
-        self, graph: Graph, encoder: Encoder, names: Mapping[str, str], history_name: str
+        self,
+        graph: Graph,
+        encoder: Encoder,
+        tables: Sequence[Table],
+        names: Mapping[str, str],
+        history_name: str,
     ) -> None:
         self.graph = graph
+        self.columns = list(names)
+        joined = {name for table in tables for name in table.cells}
         self._inputs = {
-            f.column: EXPORTERS[f.role].input(graph, f, names[f.column]) for f in encoder.features
+            f.column: EXPORTERS[f.role].input(graph, f, names[f.column])
+            for f in encoder.features
+            if f.column not in joined
         }
+        others = [column for column in names if column not in encoder.columns]
+        self._inputs |= {column: graph.input(names[column], object) for column in others}
+        self.key_states: dict[str, Value] = {}  # Of the inputs that only choose a table's row.
+        for table in tables:
+            rows = TableGraph(graph, table, self._inputs)
+            self._inputs |= {c.name: rows.column(c, names[c.name]) for c in table.spec.columns}
+            self.key_states |= {c: state for c, state in rows.states.items() if c in others}
         self._encoded: dict[tuple[Feature, ...], Encoded] = {}
         self.history = self._history(encoder, history_name) if encoder.history else None
 
@@ -68,7 +86,7 @@ class EncoderGraph:
         # Each pooled slot, with its items' rows and their shares of the mean.
         self._pooled: list[tuple[EmbeddingSlot, Value, Value]] = []
 
-        states: list[_Part[str]] = []
+        states = [_Part(own.reshape(-1, 1), [column]) for column, own in inputs.key_states.items()]
         single_ids: list[_Part[EmbeddingSlot]] = []
         dense: list[_Part[DenseSlot]] = []
         for role in EXPORTERS:
@@ -96,7 +114,7 @@ class EncoderGraph:
             dense.append(_Part(inputs.history, _each_column(history_slots)))
         self._dense = [self._arrange(dense, self._layout.dense)] if dense else []
         # For each row and input, whether the value is known, missing or unknown.
-        self.states = self._arrange(states, encoder.columns).cast(np.int32)
+        self.states = self._arrange(states, inputs.columns).cast(np.int32)
 
     def network_input(self, table: np.ndarray, scales: np.ndarray | None = None) -> Value:
         """One member's input. With `scales`, one for each embedding input, the table is int8."""

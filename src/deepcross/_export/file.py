@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 import onnx
+import pyarrow.compute as pc
 import torch
 from onnx import numpy_helper
 
@@ -24,8 +25,10 @@ from deepcross._features.history import stored
 from deepcross._files import atomic_write, sole_writer
 from deepcross._model.member import by_recipe
 from deepcross._model.model import Model
+from deepcross._runtime.chunks import item_separator
 from deepcross._runtime.metadata import (
     COUNTERS_KEY,
+    HISTORY_TABLES_KEY,
     METADATA_KEY,
     METADATA_VERSION,
     SEAL_BYTES,
@@ -34,6 +37,8 @@ from deepcross._runtime.metadata import (
     Metadata,
 )
 from deepcross._settings import Role
+from deepcross._tables import stored as stored_tables
+from deepcross._tables.table import tables_with
 
 STATES = "states"  # The name of the second output.
 MAX_BYTES = 2**31 - 2**24  # Protobuf's limit, less some room for names.
@@ -59,10 +64,19 @@ def _write(model: Model, path: Path, *, int8: bool) -> float:
     if model.encoder.history:
         counters = stored.to_bytes(model.encoder.history.for_scoring())
         proto.metadata_props.add(key=COUNTERS_KEY, value=base64.b64encode(counters))
+        if tables := tables_with(model.tables, model.encoder.history.spec.columns):
+            value = base64.b64encode(stored_tables.to_bytes(tables))
+            proto.metadata_props.add(key=HISTORY_TABLES_KEY, value=value)
         label, impressions = model.target.label, column_with_role(model.columns, Role.impressions)
         history = HistoryEntry(history_name, label.name, label.positive, impressions)
     data_name = _add_constants(proto, graph.constants, path)
-    metadata = Metadata(version=METADATA_VERSION, inputs=inputs, data=data_name, history=history)
+    metadata = Metadata(
+        version=METADATA_VERSION,
+        inputs=inputs,
+        data=data_name,
+        history=history,
+        longest_stored=_longest_stored(model, inputs),
+    )
     proto.metadata_props.add(key=METADATA_KEY, value=msgspec.json.encode(metadata))
     with atomic_write(path) as draft:
         _write_sealed(proto, draft)
@@ -92,15 +106,30 @@ def _write_sealed(proto: onnx.ModelProto, path: Path) -> None:
 def _inputs(model: Model) -> list[InputEntry]:
     """Each input has its column's name, with a prefix if an output has taken that."""
     outputs = model.target.output_name, STATES
-    columns = model.encoder.columns
-    forms = {column.name: column.form for column in model.columns}
+    columns = {column.name: column for column in model.columns}
+    roles = {feature.column: feature.role for feature in model.encoder.features}
+    specs = [table.spec for table in tables_with(model.tables, roles)]
+    keys = [key for spec in specs for key in spec.keys]
+    forms = {column: columns[column].form for column in roles} | dict.fromkeys(keys, "")
+    forms |= {spec.time: spec.time_form for spec in specs if spec.time}
     inputs = []
-    for feature in model.encoder.features:
-        name = feature.column
-        while name in outputs or (name != feature.column and name in columns):
+    for column, form in forms.items():
+        name = column
+        while name in outputs or (name != column and name in forms):
             name = f"input_{name}"
-        inputs.append(InputEntry(feature.column, feature.role, name, forms[feature.column]))
+        role = roles.get(column, Role.categorical if column in keys else Role.time)
+        inputs.append(InputEntry(column, role, name, form, columns[column].table, column in keys))
     return inputs
+
+
+def _longest_stored(model: Model, inputs: list[InputEntry]) -> int:
+    cells = {name: cells for table in model.tables for name, cells in table.cells.items()}
+    counts = [
+        pc.max(pc.count_substring(cells[entry.column], separator)).as_py() or 0
+        for entry in inputs
+        if entry.table and (separator := item_separator(entry))
+    ]
+    return 1 + max(counts, default=0)
 
 
 def _history_name(inputs: list[InputEntry]) -> str:
@@ -117,7 +146,9 @@ def _build(
     output_name, calibration = model.target.output_name, model.target.calibration
     graph = Graph(reserved=[output_name, STATES, history_name, *(entry.name for entry in inputs)])
     names = {entry.column: entry.name for entry in inputs}
-    raw = RawInputs(graph, model.encoder, names, history_name)
+    raw = RawInputs(
+        graph, model.encoder, tables_with(model.tables, model.encoder.columns), names, history_name
+    )
     encoders = {
         recipe: EncoderGraph(raw, model.encoder.for_recipe(recipe))
         for recipe in by_recipe(model.members)
@@ -153,12 +184,17 @@ def _add_constants(proto: onnx.ModelProto, constants: dict[str, np.ndarray], pat
         for name, array in constants.items()
         if array.nbytes >= MIN_EXTERNAL_BYTES and array.dtype != object
     }
-    if sum(part.ByteSize() for part in (*proto.graph.node, *proto.metadata_props)) > MAX_BYTES:
+    texts = sum(
+        len(t.encode()) + 4 for a in constants.values() if a.dtype == object for t in a.flat
+    )
+    fixed = texts + sum(part.ByteSize() for part in (*proto.graph.node, *proto.metadata_props))
+    if fixed > MAX_BYTES:
         raise DeepcrossError(
-            "the vocabularies and statistics, with any counters, pass the 2 GB that an ONNX graph "
-            "can hold.\nTrain with a lower max_values or history_size."
+            "the vocabularies and statistics, with any counters and side tables, pass the 2 GB "
+            "that an ONNX graph can hold.\nTrain with a lower max_values or history_size, or with "
+            "smaller tables."
         )
-    if proto.ByteSize() + sum(array.nbytes for array in constants.values()) <= MAX_BYTES:
+    if fixed + sum(array.nbytes for array in constants.values()) <= MAX_BYTES:
         large = {}
     inside = (
         numpy_helper.from_array(a, name) for name, a in constants.items() if name not in large

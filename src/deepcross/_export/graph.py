@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
 OPSETS = {"": 20, "ai.onnx.ml": 4}
@@ -95,8 +96,10 @@ class Graph:
         return Value(self, name)
 
     def optional_input(self, name: str, default_row: np.ndarray) -> Value:
-        """Declare a matrix that may be left out. It then has this one row."""
-        self._inputs.append(_describe(name, default_row.dtype.type, default_row.shape, "n_or_1"))
+        """Declare an input that may be left out. It then has this one row."""
+        # Each has its own name for its rows, or a runtime would take all their sizes to be equal.
+        rows = f"n_or_1_{len(self._inputs)}"
+        self._inputs.append(_describe(name, default_row.dtype, default_row.shape, rows))
         self.constants[name] = default_row[None]
         return Value(self, name)
 
@@ -166,7 +169,7 @@ class Graph:
 
 
 def _describe(
-    name: str, dtype: type, row_shape: Sequence[int], rows: str = "n"
+    name: str, dtype: DTypeLike, row_shape: Sequence[int], rows: str = "n"
 ) -> onnx.ValueInfoProto:
     kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
     return helper.make_tensor_value_info(name, kind, [rows, *row_shape])

@@ -18,6 +18,7 @@ from deepcross._features.history.measures import measures_of
 from deepcross._features.history.spec import spec_of
 from deepcross._features.history.store import CounterStore
 from deepcross._features.kinds import KINDS
+from deepcross._features.kinds.vector import KnownVectors, VectorFeature
 from deepcross._features.layout import DenseSlot, Inputs, Layout
 from deepcross._features.row_keys import row_keys
 from deepcross._features.rows import ROW_KEY, STATISTICS, TIME, keys_column, labels_of, weights_of
@@ -87,6 +88,14 @@ class Encoder:
     def map_fields(self, change: Callable[[Field], Field]) -> Self:
         """A copy in which every field has been changed."""
         features = [replace(f, fields=tuple(map(change, f.fields))) for f in self.features]
+        return replace(self, features=features)
+
+    def with_known_vectors(self, known: Mapping[str, KnownVectors]) -> Self:
+        """A copy in which the vectors of these columns, and of no others, travel as hashes."""
+        features = [
+            replace(f, known=known.get(f.column)) if isinstance(f, VectorFeature) else f
+            for f in self.features
+        ]
         return replace(self, features=features)
 
     def encode(self, batch: Batch, threads: Threads) -> pa.RecordBatch:

@@ -21,7 +21,7 @@ def row_keys(columns: Iterable[pa.Array], rows: int) -> np.ndarray:
     """
     keys = np.zeros(rows, np.int64)
     for column in columns:
-        _mix_in(keys, np.require(_cell_keys(column), np.int64, ["C", "W"]))
+        _mix_in(keys, np.require(cell_keys(column), np.int64, ["C", "W"]))
     return keys
 
 
@@ -38,7 +38,8 @@ def running_totals(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
     return totals
 
 
-def _cell_keys(column: pa.Array) -> np.ndarray:
+def cell_keys(column: pa.Array) -> np.ndarray:
+    """One key for each cell. A column of such keys gives a row the same key as the cells do."""
     if pa.types.is_fixed_size_list(column.type):  # A vector, whose order counts.
         bits = (column.flatten().to_numpy() + np.float32(0)).view(np.int32)
         factors = scrambled(np.arange(column.type.list_size))

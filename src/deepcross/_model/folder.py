@@ -26,6 +26,7 @@ SUFFIXES = {
     "statistics": "parquet",
     "seen": "parquet",
     "counters": "parquet",
+    "tables": "zip",
 }
 # A data file is named after its content, so a new model never overwrites a part of an old one.
 DATA_FILE = re.compile(rf"({'|'.join(SUFFIXES)})-[0-9a-f]{{16}}\.\w+")

@@ -31,6 +31,7 @@ class ColumnEntry(Struct):
     role: Role
     reason: str
     form: str
+    table: str = ""  # The side table that it comes from. If any has one, there is a tables file.
 
 
 class FeatureEntry(Struct):

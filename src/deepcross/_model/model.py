@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -12,15 +13,23 @@ from deepcross._data import Batch, Column, Log, column_named, column_with_role, 
 from deepcross._data.values.times import DAY
 from deepcross._dataset.events import Events, ScoringMeasures
 from deepcross._dataset.metadata import TrainingMetadata
+from deepcross._dialect import Dialect
 from deepcross._features.encoder import Encoder
 from deepcross._features.rows import IMPRESSIONS, LABEL
+from deepcross._joins import parse_joins
 from deepcross._metrics import Metrics
 from deepcross._model.member import Member, mean_outputs
 from deepcross._progress import progress
 from deepcross._settings import Role, Settings
+from deepcross._tables.fresh import refreshed
+from deepcross._tables.joined import columns_to_read, joined
+from deepcross._tables.matches import Matches
+from deepcross._tables.table import Table
 from deepcross._targets.labelled import LabelledLog
 from deepcross._targets.target import Target
 from deepcross._threads import Threads, cores, limit_library_threads
+
+Rows = TypeVar("Rows", bound=Log | LabelledLog)
 
 logger = logging.getLogger("deepcross")
 
@@ -40,6 +49,7 @@ class Model:
     columns: list[Column]  # All of the training log's, whether or not they are features.
     settings: Settings
     encoder: Encoder
+    tables: Sequence[Table] = ()
     members: list[Member]
     validation: Metrics
     history: list[ValidationResult]
@@ -50,16 +60,27 @@ class Model:
         wanted = self.settings.threads
         return Threads(cores() if wanted == "auto" else min(wanted, cores()))
 
+    def joined(self, source: Rows) -> Rows:
+        """The rows with the columns of this model's side tables."""
+        if isinstance(source, LabelledLog):
+            return cast(Rows, replace(source, log=joined(source.log, self.tables)))
+        return cast(Rows, joined(source, self.tables))
+
+    def with_tables(self, joins: Iterable[Any] | None, dialect: Dialect) -> "Model":
+        """The model with fresher copies of some side tables, given as for the setting `join`."""
+        fresh = parse_joins(() if joins is None else joins)
+        return replace(self, tables=refreshed(self.tables, fresh, dialect))
+
     def column_in(self, log: Log, role: Role) -> str:
         """The model's column of that role if this log has it, and otherwise an empty name."""
         name = column_with_role(self.columns, role)
         return name if name and names.match([name], log.columns) else ""
 
     def labelled_columns(self, log: Log) -> list[str]:
-        """What it reads of labelled rows: the features, and the time if the log has it."""
+        """What it reads of labelled rows: the features or their keys, and any time."""
+        columns = columns_to_read(self.tables, self.encoder.columns, log.unjoined.columns)
         time = column_named(self.columns, self.settings.time)
-        has_time = time is not None and bool(names.match([time.name], log.columns))
-        return [*self.encoder.columns, time.name] if time and has_time else self.encoder.columns
+        return [*columns, time.name] if time and names.is_among(time.name, log.columns) else columns
 
     def encoded(
         self,
@@ -69,14 +90,13 @@ class Model:
     ) -> Iterator[tuple[Batch, pa.RecordBatch]]:
         """Yield each raw batch, with `other_columns` too, and its encoded rows and any labels.
 
-        After the last batch it reports unknown values, and warns of drift.
+        After the last batch it reports unknown keys and values, and warns of drift.
         """
-        own = (
-            self.labelled_columns(source.log)
-            if isinstance(source, LabelledLog)
-            else self.encoder.columns
-        )
+        source, own = self.joined(source), self.encoder.columns
+        if isinstance(source, LabelledLog):
+            own += self.labelled_columns(source.log)
         columns = list(dict.fromkeys([*own, *other_columns]))
+        matches = [Matches(table) for table in self.tables if set(table.cells) & set(columns)]
         threads = self.threads()
         monitor = DriftMonitor(self.encoder)
         measures = self.replayed(source, events)
@@ -86,8 +106,12 @@ class Model:
                 if counts is not None:
                     rows = rows.append_column(IMPRESSIONS, pa.array(counts))
                 monitor.add(rows)
+                for count in matches:
+                    count.add(batch)
                 yield batch, rows
                 advance(len(batch))
+        for count in matches:
+            count.report()
         self._report_drift(monitor)
 
     def replayed(self, source: Log | LabelledLog, events: Events | None) -> ScoringMeasures | None:
@@ -99,7 +123,8 @@ class Model:
             return None
         group = self.column_in(source if isinstance(source, Log) else source.log, Role.group)
         columns = [*history.spec.columns, group] if group else history.spec.columns
-        batches = (batch for batch, _, _ in _batches(source, columns))
+        batches = (batch for batch, _, _ in _batches(self.joined(source), columns))
+        events = [self.joined(file) for file in events]
         return ScoringMeasures(history, events, batches, group=group, threads=self.threads())
 
     def encode(

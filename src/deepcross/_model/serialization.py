@@ -32,12 +32,14 @@ from deepcross._model import manifest as schema
 from deepcross._model.member import Member
 from deepcross._model.model import Model, ValidationResult
 from deepcross._settings import Recipe, Settings
+from deepcross._tables import stored as stored_tables
 from deepcross._targets.target import Target
 
 
 class SerializedModel(NamedTuple):
     manifest: schema.Json
-    # "weights", "vocabularies" and "statistics". Since version 2 also "seen", and any "counters".
+    # "weights", "vocabularies" and "statistics". Since version 2 also "seen", and any
+    # "counters" and "tables".
     contents: dict[str, bytes]
 
 
@@ -50,6 +52,8 @@ def serialize(model: Model) -> SerializedModel:
     }
     if model.encoder.history:
         contents["counters"] = stored.to_bytes(model.encoder.history)
+    if model.tables:
+        contents["tables"] = stored_tables.to_bytes(model.tables)
     return SerializedModel(msgspec.to_builtins(_manifest(model)), contents)
 
 
@@ -73,6 +77,7 @@ def deserialize(serialized: SerializedModel) -> Model:
     ]
     for member, weight in zip(members, manifest.member_weights, strict=True):
         member.weight = weight
+    has_tables = any(column.table for column in manifest.columns)
     validation, experience = manifest.validation, manifest.experience
     return Model(
         target=Target(
@@ -80,9 +85,10 @@ def deserialize(serialized: SerializedModel) -> Model:
             classes=manifest.classes,
             calibration=Calibration(manifest.calibration.slope, manifest.calibration.intercept),
         ),
-        columns=[Column(c.name, c.role, c.reason, c.form) for c in manifest.columns],
+        columns=[Column(c.name, c.role, c.reason, c.form, c.table) for c in manifest.columns],
         settings=settings,
         encoder=encoder,
+        tables=stored_tables.from_bytes(serialized.contents["tables"]) if has_tables else (),
         members=members,
         validation=Metrics(
             rows=validation.rows,
@@ -130,7 +136,9 @@ def _manifest(model: Model) -> schema.Manifest:
     return schema.Manifest(
         label=schema.LabelEntry(target.label.name, target.label.positive),
         classes=target.classes,
-        columns=[schema.ColumnEntry(c.name, c.role, c.reason, c.form) for c in model.columns],
+        columns=[
+            schema.ColumnEntry(c.name, c.role, c.reason, c.form, c.table) for c in model.columns
+        ],
         # The scratch folder is a path on the machine that trained the model.
         settings=dataclasses.asdict(model.settings.updated({"scratch": ""})),
         features=[schema.FeatureEntry(f.column, f.role, f.state()) for f in encoder.features],

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from deepcross._data import open_log
+from deepcross._data import log_columns, open_log
 from deepcross._data.log import NoRows
 from deepcross._data.readers.paths import list_event_files
 from deepcross._dataset.events import Events
@@ -29,7 +29,7 @@ def open_events(models: Sequence[Model], source: Any, dialect: Dialect) -> Event
     parts = source if isinstance(source, list | tuple) else [source]
     if all(isinstance(part, str | os.PathLike) for part in parts):
         parts = list_event_files(parts)
-    expected = [column.name for column in model.columns]
+    expected = log_columns(model.columns)
     events = []
     for part in parts:
         with suppress(NoRows):

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array
 
-from deepcross._data import Column, Log, names
+from deepcross._data import Column, Log, log_columns, names
 from deepcross._data.readers.frames import Frame
+from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError
 from deepcross._pipeline.sources import Schema
 from deepcross._settings import Role, Settings
@@ -24,6 +25,7 @@ class FrameSource:
     X: Any
     y: ArrayLike
     y_name: str = "y"  # For messages.
+    dialect: Dialect = Dialect()  # noqa: RUF009  (it is frozen)
 
     @property
     def digests(self) -> tuple[str, ...]:
@@ -74,8 +76,8 @@ def as_frame(X: Any, columns: Sequence[Column]) -> Frame:
 
 
 def input_names(columns: Sequence[Column]) -> list[str]:
-    """The columns that `X` holds, which are all but the label."""
-    return [column.name for column in columns if column.role is not Role.label]
+    """The columns that `X` holds, which are all but the label and those of side tables."""
+    return log_columns([column for column in columns if column.role is not Role.label])
 
 
 def are_positions(columns: Sequence[str]) -> bool:

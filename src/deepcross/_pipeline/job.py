@@ -4,13 +4,18 @@ import logging
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from deepcross._data import Column, column_with_role, find_roles, names
+from deepcross._data import Column, column_with_role, names
 from deepcross._data.schema.describe import roles_table
 from deepcross._errors import DeepcrossError
+from deepcross._joins import parse_joins
 from deepcross._model.model import Model
+from deepcross._pipeline.columns import check_matches, find_columns
 from deepcross._pipeline.inherit import inherit_columns, inherit_settings
 from deepcross._pipeline.sources import Schema, Source
 from deepcross._settings import Role, Settings
+from deepcross._tables.fresh import refreshed
+from deepcross._tables.joined import joined
+from deepcross._tables.table import Table
 from deepcross._targets.labelled import LabelledLog
 
 logger = logging.getLogger("deepcross")
@@ -22,6 +27,7 @@ class Job:
 
     settings: Settings
     columns: list[Column]
+    tables: list[Table]  # `train` and `valid` are already joined to them.
     train: LabelledLog
     valid: LabelledLog | None
     init_model: Model | None  # The model that an update starts from.
@@ -45,14 +51,21 @@ def prepare(
     unseen = train.without(known)
     if unseen is None:
         return None
+    joins = parse_joins(settings.join)
+    paths = {
+        "join": [join.as_setting() for join in joins if join.is_file]
+    }  # A model can keep these.
     if init_model:
-        settings = inherit_settings(init_model.settings, settings, explicit_settings)
+        settings = inherit_settings(init_model.settings, settings.updated(paths), explicit_settings)
         columns = inherit_columns(init_model.columns, settings)
         rows = unseen.open(settings, Schema(init_model.target, columns))
         _warn_of_new_columns(rows, columns)
+        tables = refreshed(init_model.tables, joins, train.dialect)
+        check_matches(rows, tables)
     else:
         rows = unseen.open(settings)
-        columns = _find_columns(rows, settings)
+        columns, tables = find_columns(rows, settings, train.dialect)
+        settings = settings.updated(paths)
         logger.info(roles_table(columns))  # Shown early, while the user can still change them.
     _suggest_time(columns, settings)
     impressions = _impressions_column(columns)
@@ -60,6 +73,7 @@ def prepare(
     valid_rows = None
     if valid:
         valid_rows = valid.open(settings, Schema(rows.target, columns))
+        valid_rows = replace(valid_rows, log=joined(valid_rows.log, tables))
         if impressions and names.match([impressions], valid_rows.log.columns):
             valid_rows = replace(valid_rows, impressions=impressions)
         # A missing column is better found now than after a pass over the training rows.
@@ -67,24 +81,12 @@ def prepare(
     return Job(
         settings=settings,
         columns=columns,
-        train=replace(rows, impressions=impressions),
+        tables=tables,
+        train=replace(rows, log=joined(rows.log, tables), impressions=impressions),
         valid=valid_rows,
         init_model=init_model,
         file_digests=unseen.digests,
     )
-
-
-def _find_columns(rows: LabelledLog, settings: Settings) -> list[Column]:
-    label = rows.target.label
-    if rows.labels is None:
-        return find_roles(rows.log, label, settings)
-    # The labels came apart from the rows. A column of the label's name would be a copy of them.
-    if label.name in rows.log.columns:
-        logger.warning(f'leaving out X\'s column "{label.name}", since y has the same name')
-        settings = settings.updated({"ignore": [*settings.ignore, label.name]})
-    columns = find_roles(rows.log, None, settings)
-    others = [column for column in columns if column.name != label.name]
-    return [Column(label.name, Role.label, "given as y"), *others]
 
 
 def _impressions_column(columns: list[Column]) -> str:
@@ -104,7 +106,7 @@ def _warn_of_new_columns(rows: LabelledLog, columns: list[Column]) -> None:
 
 
 def _suggest_time(columns: list[Column], settings: Settings) -> None:
-    times = [column.name for column in columns if column.role is Role.time]
+    times = [column.name for column in columns if column.role is Role.time and not column.table]
     if times and not settings.time:
         logger.info(
             f'column "{times[0]}" holds times. If the model is to score later rows, give '

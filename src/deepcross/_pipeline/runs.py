@@ -13,11 +13,12 @@ from deepcross._errors import DeepcrossError
 from deepcross._metrics import Metrics
 from deepcross._model import folder
 from deepcross._model.model import Model
-from deepcross._model.serialization import weights_digest
+from deepcross._model.serialization import digest, weights_digest
 from deepcross._pipeline import training
 from deepcross._pipeline.job import Job, prepare
 from deepcross._pipeline.sources import Source
 from deepcross._settings import Settings
+from deepcross._tables import stored
 from deepcross._threads import limit_library_threads
 from deepcross._training.checkpoint import Checkpoint
 from deepcross._training.distributed import ProcessGroup, process_group, was_restarted
@@ -93,6 +94,7 @@ def job_identity(job: Job, valid_digests: Sequence[str], world_size: int) -> str
         "train": job.file_digests,
         "valid": valid_digests,
         "columns": job.columns,
+        "tables": digest(stored.to_bytes(job.tables)),
         "settings": job.settings.updated({"scratch": "", "threads": "auto"}),
         "init_model": job.init_model and (weights_digest(job.init_model), job.init_model.target),
         "world_size": world_size,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from deepcross._data import Log, column_named, names, open_log
+from deepcross._data import Log, column_named, log_columns, names, open_log
 from deepcross._data.readers.paths import digest, list_files
 from deepcross._dataset.events import Events
 from deepcross._dialect import Dialect
@@ -15,8 +15,8 @@ from deepcross._targets.labelled import LabelledLog
 
 def open_for(model: Model, data: Sequence[str], dialect: Dialect) -> Log:
     """Open a log for a model to score. It may lack the label."""
-    expected = [column.name for column in model.columns]
-    return open_log(data, dialect, expected=expected, label=model.target.column)
+    expected = log_columns(model.columns)
+    return model.joined(open_log(data, dialect, expected=expected, label=model.target.column))
 
 
 def with_label(model: Model, log: Log, label: str | None = None) -> LabelledLog:

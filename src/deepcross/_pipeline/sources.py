@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol, Self
 
-from deepcross._data import Column, Label, names, open_log
+from deepcross._data import Column, Label, log_columns, names, open_log
 from deepcross._data.readers.paths import digest, list_files
 from deepcross._data.readers.versions import FileVersion
 from deepcross._dialect import Dialect
@@ -28,6 +28,10 @@ class Schema(NamedTuple):
 
 class Source(Protocol):
     """Labelled rows that have yet to be opened: files, or the estimator's `X` and `y`."""
+
+    @property
+    def dialect(self) -> Dialect:
+        """How to read text files, those of side tables included."""
 
     @property
     def digests(self) -> tuple[str, ...]:
@@ -86,7 +90,7 @@ class FileSource:
                 f'the label of the model to go on from is "{label.name}", not "{self.label}".\n'
                 "Give the column that name, or train a new model."
             )
-        expected = [column.name for column in schema.columns]
+        expected = log_columns(schema.columns)
         log = open_log(self.paths, self.dialect, expected=expected, label=label.name)
         label = Label(label.name, settings.positive or label.positive)
         return LabelledLog(log, replace(schema.target, label=label))

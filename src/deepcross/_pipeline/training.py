@@ -6,18 +6,21 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from deepcross._checks.leakage import suspicious_model_warning
+from deepcross._data import names
 from deepcross._dataset.builder import DatasetBuilder
 from deepcross._dataset.dataset import Dataset
 from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._dataset.reading import LogReader, Origin
 from deepcross._dataset.updates import NothingNew
 from deepcross._engine.torch_state import torch_defaults
+from deepcross._features.encoder import Encoder
+from deepcross._features.kinds.vector import KnownVectors
 from deepcross._files import scratch_folder
 from deepcross._metrics import Metrics
 from deepcross._model.model import Model, ValidationResult
 from deepcross._model.serialization import weights_digest
 from deepcross._pipeline.job import Job
-from deepcross._settings import Settings
+from deepcross._settings import Role, Settings
 from deepcross._targets.target import ScoredRows, Target
 from deepcross._threads import Threads, cores
 from deepcross._training.blending import Blend, linear_member
@@ -69,7 +72,12 @@ def build_dataset(job: Job, *, group: ProcessGroup = SINGLE_PROCESS) -> Iterator
     with scratch_folder(job.settings.scratch) as scratch:
         settings, threads = job.settings.in_effect(), _threads(job.settings, group)
         reader = LogReader(
-            columns=job.columns, settings=settings, origin=origin, scratch=scratch, threads=threads
+            columns=job.columns,
+            settings=settings,
+            origin=origin,
+            known_vectors=_known_vectors(job),
+            scratch=scratch,
+            threads=threads,
         )
         builder = DatasetBuilder(
             reader, settings=settings, threads=threads, broadcast_object=group.broadcast_object
@@ -125,12 +133,28 @@ def fit(
         target=target,
         columns=dataset.columns,
         settings=job.settings,
-        encoder=dataset.encoder,
+        encoder=dataset.encoder.with_known_vectors({}),
+        tables=[table.select(_columns_read(dataset.encoder)) for table in job.tables],
         members=members,
         validation=validation,
         history=history,
         metadata=dataset.metadata,
     )
+
+
+def _known_vectors(job: Job) -> dict[str, KnownVectors]:
+    """The side tables' vectors, unless a log has some of its own for that column."""
+    own = [name for rows in (job.train, job.valid) if rows for name in rows.log.unjoined.columns]
+    return {
+        column.name: KnownVectors(table.cells[column.name])
+        for table in job.tables
+        for column in table.spec.columns
+        if column.role is Role.vector and not names.is_among(column.name, own)
+    }
+
+
+def _columns_read(encoder: Encoder) -> list[str]:
+    return [*encoder.columns, *(encoder.history.spec.columns if encoder.history else ())]
 
 
 def _warn_of_weak_model(

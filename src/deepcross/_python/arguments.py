@@ -26,6 +26,7 @@ from deepcross._targets.labelled import LabelledLog
 from deepcross._threads import limit_library_threads
 
 PathName = str | os.PathLike[str]
+Joins = Sequence[Any] | None  # As the setting `join` takes them.
 DialectOptions = Mapping[str, Any] | None  # The fields of a `Dialect`.
 
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from deepcross._data import Label, open_log
+from deepcross._data import Label, log_columns, open_log
 from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError
 from deepcross._pipeline.frames import FrameSource
@@ -21,6 +21,7 @@ class TableSource:
 
     X: Any
     label: str | None  # A schema makes it optional.
+    dialect: Dialect
 
     @property
     def digests(self) -> tuple[str, ...]:
@@ -41,7 +42,7 @@ class TableSource:
                 f'the label is "{own.name}" in the rows learnt from, not "{label.name}".\n'
                 "Give the column that name."
             )
-        log = open_log(self.X, expected=[column.name for column in schema.columns])
+        log = open_log(self.X, expected=log_columns(schema.columns))
         return LabelledLog(log, replace(schema.target, label=label))
 
 
@@ -70,7 +71,7 @@ def validation_source(X_val: Any, y_val: Any, y: Any, dialect: Dialect) -> Sourc
 def _source(X: Any, y: Any, dialect: Dialect, *, y_name: str) -> Source:
     paths = paths_in(X)
     if y is None or isinstance(y, str):
-        return FileSource(paths, dialect, y) if paths else TableSource(X, y)
+        return FileSource(paths, dialect, y) if paths else TableSource(X, y, dialect)
     if paths:
         raise labels_apart_from_files(y_name)
-    return FrameSource(X, y, y_name)
+    return FrameSource(X, y, y_name, dialect)

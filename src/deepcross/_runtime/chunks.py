@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from deepcross._runtime.metadata import Input
+from deepcross._runtime.metadata import Input, InputEntry
 
 # One run of the graph takes at most so many rows, and so many items of a list column with padding.
 CHUNK_ROWS, CHUNK_ITEMS = 1024, 1 << 16
 CHEAP_PADDING = 4096  # So many items of padding cost less than further runs would.
 
 
-def item_separator(entry: Input) -> str:
+def item_separator(entry: InputEntry) -> str:
     """What the graph first splits the column's values at. It is empty if they stay whole."""
     return {"multi": entry.separator, "text": " "}.get(entry.role, "")
 

@@ -5,6 +5,8 @@ import numpy as np
 
 METADATA_KEY, METADATA_VERSION = "deepcross", 2
 COUNTERS_KEY = "deepcross.counters"  # Holds the file that `history.stored` writes, in base64.
+# Likewise for the side tables that give history its items, such as a video's author.
+HISTORY_TABLES_KEY = "deepcross.history_tables"
 KNOWN, MISSING, UNKNOWN = 0, 1, 2  # The values of the second output.
 SEAL_BYTES = 64  # The file ends with the SHA-256, in hex, of all that comes before.
 
@@ -16,6 +18,13 @@ class InputEntry(msgspec.Struct):
     role: str
     name: str
     form: str  # How the training log wrote the column, such as "DD/MM/YYYY" for times.
+    table: str = ""  # The side table that has the column, which makes the input optional.
+    is_key: bool = False  # Of a side table.
+
+    @property
+    def separator(self) -> str:
+        """What joins the items, if the column holds lists."""
+        return self.form or "|"
 
 
 class HistoryEntry(msgspec.Struct):
@@ -34,18 +43,14 @@ class Metadata(msgspec.Struct, kw_only=True):
     inputs: list[InputEntry]
     data: str  # The name of the file beside it that holds its tables, if they did not fit.
     history: HistoryEntry | None = None
+    longest_stored: int = 1  # The most items in a list of a side table.
 
 
-class Input(InputEntry):
+class Input(InputEntry, kw_only=True):
     """An entry with the type of its tensor, and with the shape, which is `(n, *row_shape)`."""
 
     dtype: type
     row_shape: tuple[int, ...]
-
-    @property
-    def separator(self) -> str:
-        """What joins the items, if the column holds lists."""
-        return self.form or "|"
 
     def missing(self, rows: int) -> np.ndarray:
         """A tensor of so many missing values."""

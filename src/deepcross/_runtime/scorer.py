@@ -12,7 +12,6 @@ import onnxruntime
 from deepcross._errors import DeepcrossError
 from deepcross._runtime.chunks import chunks
 from deepcross._runtime.metadata import (
-    COUNTERS_KEY,
     METADATA_KEY,
     METADATA_VERSION,
     SEAL_BYTES,
@@ -45,6 +44,7 @@ class Scorer:
                 _check_data(file.with_name(metadata.data))
             self.inputs = _describe_inputs(self.session, metadata)
             self.history = metadata.history
+            self._longest_stored = metadata.longest_stored
             self.outputs = [output.name for output in self.session.get_outputs()]
             # The first run is slow, and shows whether the graph runs at all.
             self.score({i.name: i.missing(1) for i in self.inputs})
@@ -56,15 +56,15 @@ class Scorer:
                 "Write it again with deepcross export."
             ) from None
 
-    def counters(self) -> bytes:
-        """The stored counters of a model that has history."""
-        return base64.b64decode(self.session.get_modelmeta().custom_metadata_map[COUNTERS_KEY])
+    def attachment(self, key: str) -> bytes:
+        """What the file keeps in base64 under that key, if anything."""
+        return base64.b64decode(self.session.get_modelmeta().custom_metadata_map.get(key, ""))
 
     def score(self, feed: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """The probabilities, `(n,)`, and each value's state, `(n, inputs)`."""
-        count = len(feed[self.inputs[0].name])
+        count = len(next(iter(feed.values())))
         probabilities, states = np.empty(count), np.empty((count, len(self.inputs)), np.int32)
-        for rows in chunks(feed, self.inputs, count):
+        for rows in chunks(feed, self.inputs, count, self._longest_stored):
             chunk = {name: tensor[rows] for name, tensor in feed.items()}
             probabilities[rows], states[rows] = self.session.run(None, chunk)
         return probabilities, states
@@ -88,7 +88,10 @@ def _read_metadata(session: onnxruntime.InferenceSession, path: Path) -> Metadat
 
 
 def _describe_inputs(session: onnxruntime.InferenceSession, metadata: Metadata) -> list[Input]:
-    tensors = {tensor.name: tensor for tensor in session.get_inputs()}
+    tensors = {
+        tensor.name: tensor
+        for tensor in [*session.get_inputs(), *session.get_overridable_initializers()]
+    }
     return [
         Input(
             **msgspec.structs.asdict(entry),

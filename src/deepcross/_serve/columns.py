@@ -11,7 +11,7 @@ from deepcross._data.values.categories import LIST_SEPARATOR, join_lists, to_cat
 from deepcross._data.values.cells import BadCell
 from deepcross._data.values.numbers import to_numbers
 from deepcross._data.values.objects import from_objects
-from deepcross._data.values.times import Times, to_times
+from deepcross._data.values.times import Times, iso_texts, to_times
 from deepcross._data.values.vectors import to_vectors
 from deepcross._data.values.words import to_words
 from deepcross._runtime import Input
@@ -55,9 +55,7 @@ def _convert(entry: Input, values: list[Any]) -> np.ndarray:
     if entry.role == "vector":
         return to_vectors(from_objects(values), length=entry.row_shape[0])
     if entry.role == "time":
-        seconds = _to_times(entry.form, *values).clock
-        texts = np.nan_to_num(np.floor(seconds)).astype("datetime64[s]").astype(str)
-        return np.where(np.isnan(seconds), "", texts).astype(object)
+        return iso_texts(_to_times(entry.form, *values))
     if entry.role == "text":
         # The graph finds the same words in the raw text, but at a greater and less even cost.
         spaced = join_lists(to_words(from_objects(values)), " ")

@@ -22,7 +22,8 @@ def shared_value(scorer: Scorer, entry: Input, value: object, copies: int) -> np
     is_text = entry.role in ("categorical", "multi", "text")
     if not is_text or len(tensor[0]) * copies <= CHEAP_CHARACTERS:
         return tensor
-    text = _shortened(scorer, entry, tensor[0])
+    # A side table may know a key that the vocabulary does not.
+    text = tensor[0] if entry.is_key else _shortened(scorer, entry, tensor[0])
     if len(text) * copies > MAX_BODY_BYTES:
         raise RequestError(
             f'column "{entry.column}": repeated for each candidate, the context\'s value passes '

@@ -1,6 +1,6 @@
 """One file of a feed, read again whenever it changes. Whatever is wrong in it is only counted."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,6 +22,8 @@ from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError
 from deepcross._features.history.repeats import Reading
 from deepcross._features.history.spec import HistorySpec
+from deepcross._tables.joined import columns_to_read, join
+from deepcross._tables.table import Table
 
 MAX_SPLITS = 200  # Of one batch, in search of its bad rows. After these, whole parts are skipped.
 
@@ -36,17 +38,19 @@ class EventFormat:
     """How a model's events are written."""
 
     spec: HistorySpec
+    tables: Sequence[Table]  # Those that hold some of the spec's columns.
     label: Label
     impressions: str  # The column of totals' impressions, which a file need not have. Or "".
     dialect: Dialect
 
     @property
     def required(self) -> list[str]:
-        return [*self.spec.columns, self.label.name]
+        return [*columns_to_read(self.tables, self.spec.columns), self.label.name]
 
     @property
     def optional(self) -> list[str]:
-        return [self.impressions] if self.impressions else []
+        joined = [name for table in self.tables for name in table.cells]
+        return [self.impressions, *joined] if self.impressions else joined
 
     @property
     def advice(self) -> str:
@@ -76,6 +80,7 @@ class EventFormat:
         return column in batch.columns and batch.raw(column).null_count < len(batch)
 
     def _events(self, batch: Batch) -> pa.RecordBatch:
+        batch = join(batch, self.tables, self.spec.columns)
         if not self._has_totals(batch):
             # Each batch's labels are judged apart, so that a bad one makes no other ambiguous.
             labels = batch.convert(

@@ -1,11 +1,11 @@
 """The routes /predict and /rank, and their OpenAPI description."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from deepcross._runtime import Input, Scorer
+from deepcross._runtime import Input
 from deepcross._serve import spelling
 from deepcross._serve.body import (
     MAX_ROWS,
@@ -17,7 +17,7 @@ from deepcross._serve.body import (
 )
 from deepcross._serve.columns import json_types, to_input
 from deepcross._serve.context import shared_value
-from deepcross._serve.served import ServedModel
+from deepcross._serve.served import Scores, ServedModel
 
 Json = dict[str, Any]
 
@@ -26,7 +26,7 @@ def predict(request: Json, model: ServedModel) -> Json:
     """Answer /predict with each row's click probability."""
     rows = object_list(request.get("rows"), "rows")
     warnings = spelling.unknown_keys(request, ["rows"]) + _check_rows(model, rows, context={})
-    probabilities, _, history_warnings = model.score(_reader(model.scorer, rows, context={}))
+    probabilities, _, history_warnings = _score(model, rows, context={})
     reply = {"probabilities": probabilities.tolist(), "model_version": model.version}
     return with_warnings(reply, warnings + history_warnings)
 
@@ -46,7 +46,7 @@ def rank(request: Json, model: ServedModel) -> Json:
         )
     warnings = spelling.unknown_keys(request, ["context", "candidates", "top"])
     warnings += _check_rows(model, candidates, context)
-    probabilities, _, history_warnings = model.score(_reader(model.scorer, candidates, context))
+    probabilities, _, history_warnings = _score(model, candidates, context)
     best = np.argsort(-probabilities, kind="stable")[:top]
     pairs = zip(best.tolist(), probabilities[best].tolist(), strict=True)
     ranking = [{"index": index, "probability": probability} for index, probability in pairs]
@@ -71,15 +71,15 @@ def _check_rows(model: ServedModel, rows: list[Json], context: Json) -> list[str
         in_every_row = dict.fromkeys(key for key in columns if all(key in row for row in rows))
         warnings += spelling.near_misses([context | in_every_row], columns, place="the context")
     keys = set(context).union(*rows)
-    if lacking := [column for column in columns if column not in keys]:
+    if lacking := [e.column for e in model.inputs if not e.table and e.column not in keys]:
         message = f"{absent('column', lacking)} Send null for a missing value."
         raise RequestError(" In ".join([message, *warnings]))
     return warnings
 
 
-def _reader(scorer: Scorer, rows: list[Json], context: Json) -> Callable[[Input], np.ndarray]:
-    """A function that converts a column of the request. A row's value overrides the context's."""
-    row_keys = set().union(*rows)
+def _score(model: ServedModel, rows: list[Json], context: Json) -> Scores:
+    """A row's value overrides the context's."""
+    scorer, row_keys = model.scorer, set().union(*rows)
 
     def read(entry: Input) -> np.ndarray:
         column = entry.column
@@ -95,7 +95,7 @@ def _reader(scorer: Scorer, rows: list[Json], context: Json) -> Callable[[Input]
         tensor[lacks_value] = value
         return tensor
 
-    return read
+    return model.score(read, sent=row_keys.union(context))
 
 
 def _from_rows(entry: Input, rows: list[Json]) -> np.ndarray:
@@ -104,7 +104,7 @@ def _from_rows(entry: Input, rows: list[Json]) -> np.ndarray:
 
 def openapi(model: ServedModel, name: str, *, has_token: bool) -> Json:
     """Describe /predict and /rank for this model's columns."""
-    row = _object({entry.column: {"type": json_types(entry)} for entry in model.inputs})
+    row = _object({entry.column: _column(entry) for entry in model.inputs})
     rows = _list(row) | {"maxItems": MAX_ROWS}
     number = {"type": "number"}
     count = {"type": "integer", "minimum": 0}
@@ -141,6 +141,11 @@ def openapi(model: ServedModel, name: str, *, has_token: bool) -> Json:
         "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
         "security": [{"token": []}] if has_token else [],
     }
+
+
+def _column(entry: Input) -> Json:
+    note = {"description": f"Optional: {entry.table} has it."} if entry.table else {}
+    return {"type": json_types(entry), **note}
 
 
 def _object(properties: Json, required: Sequence[str] = ()) -> Json:

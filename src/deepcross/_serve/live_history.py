@@ -9,18 +9,22 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross._data import Label
+from deepcross._data.values.categories import to_categories
 from deepcross._dialect import Dialect
 from deepcross._features.history import stored
 from deepcross._features.history.feature import duration_text
 from deepcross._features.history.history import History, lags_of
 from deepcross._features.history.spec import CLICKS, MINUTE, ROWS, SECOND, times_of
 from deepcross._features.history.store import SEGMENT_EVENTS, CounterStore
-from deepcross._features.keys import text_keys
+from deepcross._features.keys import MISSING, text_keys
 from deepcross._features.row_keys import row_keys
-from deepcross._runtime import Scorer
+from deepcross._runtime import Input, Scorer
+from deepcross._runtime.metadata import COUNTERS_KEY, HISTORY_TABLES_KEY
 from deepcross._serve.event_file import EventFormat
 from deepcross._serve.event_folder import EventFolder
 from deepcross._serve.metrics import FeedStatus
+from deepcross._tables import stored as stored_tables
+from deepcross._tables.joined import columns_to_read
 
 CLOCK_SKEW = MINUTE  # How far a client's clock may be from the server's.
 UNSETTLED_EVENTS = 100_000  # These stay one by one, beside those of the last delay.
@@ -38,10 +42,13 @@ class LiveHistory:
 
     def __init__(self, scorer: Scorer, folder: Path, dialect: Dialect) -> None:
         assert scorer.history
-        self._finished = self._history = stored.from_bytes(scorer.counters())
+        self._finished = self._history = stored.from_bytes(scorer.attachment(COUNTERS_KEY))
         self.spec = self._history.spec
+        tables = scorer.attachment(HISTORY_TABLES_KEY)
+        self._tables = stored_tables.from_bytes(tables) if tables else []
         event_format = EventFormat(
             spec=self.spec,
+            tables=self._tables,
             label=Label(scorer.history.label, scorer.history.positive),
             impressions=scorer.history.impressions,
             dialect=dialect,
@@ -71,8 +78,34 @@ class LiveHistory:
             else:
                 logger.info("the feed is back")
 
-    def measures(self, seconds: np.ndarray, keys: list[np.ndarray]) -> tuple[np.ndarray, list[str]]:
-        """The measures of some rows, and warnings for the reply."""
+    @property
+    def inputs(self) -> list[Input]:
+        """The columns that it reads of a request."""
+        tables = {name: table.spec.name for table in self._tables for name in table.cells}
+        inputs = []
+        for name in dict.fromkeys([*columns_to_read(self._tables, self.spec.columns), *tables]):
+            is_time = name == self.spec.time
+            role, form = ("time", self.spec.time_form) if is_time else ("categorical", "")
+            table = tables.get(name, "")
+            inputs.append(Input(name, role, name, form, table, dtype=object, row_shape=()))
+        return inputs
+
+    def measures(self, columns: dict[str, np.ndarray]) -> tuple[np.ndarray, list[str]]:
+        """The measures of some rows, and warnings for the reply.
+
+        The `columns` hold the time in seconds, and the hashed keys of the other `inputs`.
+        """
+        seconds = columns[self.spec.time]
+        for table in self._tables:
+            rows = table.rows(
+                [columns[k] for k in table.spec.keys], seconds if table.spec.time else None
+            )
+            for name, cells in table.cells.items():
+                own = columns.get(name, MISSING)
+                columns[name] = np.where(
+                    own == MISSING, text_keys(to_categories(cells.take(rows))), own
+                )
+        keys = [columns[name] for name in self.spec.key_columns]
         history = self._history
         measures = history.measures(self.spec.rows(seconds, keys))
         lags, warnings = lags_of(measures), []

@@ -101,12 +101,16 @@ def breaking_changes(old: list[Input], new: list[Input]) -> list[str]:
     """Describe each way in which a request for the `old` inputs does not fit the `new` ones.
 
     A column that is gone breaks nothing, since a request may hold more than the model reads.
+    Nor does a new one that a side table has.
     """
+    old_tables = {entry.column: entry.table for entry in old}
     old_kinds = {entry.column: _kind(entry) for entry in old}
     changes = []
     for entry in new:
         if entry.column not in old_kinds:
-            changes.append(f'column "{entry.column}" is new')
+            changes += [] if entry.table else [f'column "{entry.column}" is new']
+        elif old_tables[entry.column] and not entry.table:
+            changes.append(f'column "{entry.column}" no longer comes from a side table')
         elif (old_kind := old_kinds[entry.column]) != _kind(entry):
             changes.append(f'column "{entry.column}" was {old_kind} and is now {_kind(entry)}')
     return changes

@@ -58,6 +58,7 @@ def metadata(model: ServedModel, name: str) -> Json:
                 "shape": [-1, *entry.row_shape],
             }
             for entry in model.inputs
+            if not entry.table  # The protocol cannot say that an input is optional.
         ],
         "outputs": [
             {"name": output, "datatype": datatype, "shape": shape}
@@ -78,7 +79,8 @@ def infer(
     scorer = model.scorer
     wanted = _requested_outputs(request, scorer)
     values = _input_values(request, io.BytesIO(body[json_size:]), model.inputs)
-    scores = model.score(lambda entry: to_input(entry, values[entry.name]))
+    sent = {entry.column for entry in model.inputs if entry.name in values}
+    scores = model.score(lambda entry: to_input(entry, values[entry.name]), sent)
     results = scores.probabilities, scores.states
 
     outputs: list[Json] = []
@@ -124,10 +126,10 @@ def _input_values(request: Json, binary: io.BytesIO, inputs: list[Input]) -> dic
             raise RequestError(f'input "{name}" is given twice.')
         if name in entries:  # As in a file, a column that the model does not read is ignored.
             feed[name] = _values(tensor, entries[name], data)
-    if lacking := [name for name in entries if name not in feed]:
+    if lacking := [e.name for e in inputs if not e.table and e.name not in feed]:
         raise RequestError(f'{absent("input", lacking)} Send "" or NaN for a missing value.')
     first = next(iter(feed))
-    for name in entries:
+    for name in feed:
         if len(feed[name]) != len(feed[first]):
             raise RequestError(f'inputs "{name}" and "{first}" differ in their number of rows.')
     return feed

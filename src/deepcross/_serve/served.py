@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
@@ -23,7 +23,10 @@ class Scores(NamedTuple):
 
 
 class ServedModel:
-    """`inputs` are the columns of a request: the graph's, and those that only history reads."""
+    """`inputs` are the columns of a request: the graph's, and those that only history reads.
+
+    One that names a `table` may be left out.
+    """
 
     def __init__(
         self, scorer: Scorer, metrics: ServerMetrics, history: LiveHistory | None = None
@@ -34,22 +37,23 @@ class ServedModel:
         self._metrics = metrics
         by_column = {entry.column: entry for entry in scorer.inputs}
         self._history_inputs = []
-        for column in history.spec.columns if history else ():
-            assert history
-            is_time = column == history.spec.time
-            role, form = ("time", history.spec.time_form) if is_time else ("categorical", "")
-            entry = by_column.setdefault(column, Input(column, role, column, form, object, ()))
-            own_role = INSTANT if is_time else KEY
-            self._history_inputs.append(msgspec.structs.replace(entry, role=own_role))
+        for own in history.inputs if history else ():
+            entry = by_column.setdefault(own.column, own)
+            role = INSTANT if own.role == "time" else KEY
+            self._history_inputs.append(msgspec.structs.replace(entry, role=role))
         self.inputs = list(by_column.values())
 
-    def score(self, read: Callable[[Input], np.ndarray]) -> Scores:
-        """Score a request, whose columns `read` converts."""
-        feed = {entry.name: read(entry) for entry in self.scorer.inputs}
+    def score(self, read: Callable[[Input], np.ndarray], sent: Container[str]) -> Scores:
+        """Score a request that holds the columns `sent`, which `read` converts."""
+
+        def is_read(entry: Input) -> bool:
+            return not entry.table or entry.column in sent
+
+        feed = {entry.name: read(entry) for entry in filter(is_read, self.scorer.inputs)}
         warnings: list[str] = []
         if self.history and self.scorer.history:
-            seconds, *keys = map(read, self._history_inputs)
-            feed[self.scorer.history.name], warnings = self.history.measures(seconds, keys)
+            columns = {entry.column: read(entry) for entry in filter(is_read, self._history_inputs)}
+            feed[self.scorer.history.name], warnings = self.history.measures(columns)
         probabilities, states = self.scorer.score(feed)
         self._metrics.record_scores(self.scorer, probabilities, states)
         return Scores(probabilities, states, warnings)

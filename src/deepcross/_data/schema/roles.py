@@ -31,11 +31,17 @@ class Column:
     role: Role
     reason: str
     form: str = ""
+    table: str = ""  # The name of the side table that it comes from, if any.
 
     @property
     def is_feature(self) -> bool:
         """Whether the model reads the column. A time of the form `COUNT` only orders the rows."""
         return self.role not in _NOT_FEATURES and self.form != COUNT
+
+
+def log_columns(columns: Sequence[Column]) -> list[str]:
+    """The names of the columns that the training log had itself, without any side table's."""
+    return [column.name for column in columns if not column.table]
 
 
 def column_with_role(columns: Sequence[Column], role: Role) -> str:

@@ -206,3 +206,25 @@ def _choose_form(text: pa.StringArray, form: str, is_strict: bool) -> str:
         f"{quote(text[row])} is not a time in this column's form, {form}.\n"
         "Correct or empty the cell. Times such as 2024-03-15 14:30:00 are always read.",
     )
+
+
+def iso_texts(times: Times) -> np.ndarray:
+    """Times as ISO 8601 with any UTC offset, to the millisecond. A missing one is "".
+
+    >>> iso_texts(to_times(pa.array(["2024-03-15 2:30 PM -0530", None]), ISO)).tolist()
+    ['2024-03-15T14:30:00.000-05:30', '']
+    """
+    is_missing = np.isnan(times.clock)
+    clock = np.nan_to_num(times.clock)
+    # Rounding up must not change the hour, which is a feature.
+    milliseconds = np.minimum(
+        np.round(clock * 1000), (np.floor(clock / HOUR) + 1) * HOUR * 1000 - 1
+    )
+    texts = milliseconds.astype("datetime64[ms]").astype(str).astype(object)
+    minutes = np.nan_to_num(np.round((times.clock - times.instant) / 60)).astype(int)
+    for offset in np.unique(minutes[minutes != 0]).tolist():
+        texts[minutes == offset] += "{}{:02}:{:02}".format(
+            "+-"[offset < 0], *divmod(abs(offset), 60)
+        )
+    texts[is_missing] = ""
+    return np.asarray(texts)

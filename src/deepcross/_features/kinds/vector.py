@@ -15,8 +15,9 @@ from deepcross._data.values.vectors import to_vectors
 from deepcross._features.buckets import MAX_BUCKETS, Buckets
 from deepcross._features.feature import Feature
 from deepcross._features.fields import Field
-from deepcross._features.keys import number_keys, scrambled
+from deepcross._features.keys import KeyIndex, number_keys, scrambled
 from deepcross._features.layout import DenseSlot
+from deepcross._features.row_keys import cell_keys
 from deepcross._jit import kernel
 from deepcross._settings import Role, Settings
 
@@ -31,6 +32,18 @@ class _State(msgspec.Struct):
     projected_size: int
     means: list[float]
     deviations: list[float]
+
+
+class KnownVectors:
+    """The vectors of a side table, by their hashes. A missing one is among them."""
+
+    def __init__(self, cells: pa.Array) -> None:
+        self._vectors = to_vectors(cells, cells.type.list_size)
+        hashes, self._rows = np.unique(cell_keys(_to_arrow(self._vectors)), return_index=True)
+        self._index = KeyIndex(hashes)
+
+    def look_up(self, hashes: np.ndarray) -> np.ndarray:
+        return np.asarray(self._vectors[self._rows[self._index.find(hashes) - 1]])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -54,6 +67,8 @@ class VectorFeature(Feature):
     means: np.ndarray
     deviations: np.ndarray  # The standard deviations. A coordinate with none is unused.
     projected_size: int
+    # In training on a side table, a row holds only its vector's hash, which spares scratch files.
+    known: KnownVectors | None = None
 
     @classmethod
     def create(cls, column: Column, settings: Settings) -> Self:
@@ -80,8 +95,8 @@ class VectorFeature(Feature):
         return np.asarray(1 / np.where(spreads > 1e-30, spreads, np.inf), np.float32)
 
     def read(self, batch: Batch) -> dict[str, pa.Array]:
-        vectors = batch.convert(self.column, partial(to_vectors, length=self.length))
-        return {self.column: pa.FixedSizeListArray.from_arrays(vectors.ravel(), self.length)}
+        vectors = _to_arrow(batch.convert(self.column, partial(to_vectors, length=self.length)))
+        return {self.column: pa.array(cell_keys(vectors)) if self.known else vectors}
 
     def fit(self, rows: pa.RecordBatch) -> Self:
         present = np.flatnonzero(~self.is_missing(rows))
@@ -139,12 +154,18 @@ class VectorFeature(Feature):
         )
 
     def _vectors(self, rows: pa.RecordBatch) -> np.ndarray:
+        if self.known:
+            return self.known.look_up(self.values(rows).to_numpy())
         return np.asarray(self.values(rows).flatten().to_numpy().reshape(len(rows), self.length))
 
     def _sums(self, rows: pa.RecordBatch) -> np.ndarray:
         """A weighted sum of each vector, which tells equal vectors from others."""
         weights = 1 + np.arange(self.length) / self.length  # Probabilities all have one plain sum.
         return np.asarray(np.einsum("ij,j->i", self._vectors(rows), weights))
+
+
+def _to_arrow(vectors: np.ndarray) -> pa.FixedSizeListArray:
+    return pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
 
 
 @kernel

@@ -1,0 +1,56 @@
+"""Side tables as bytes: a ZIP archive with a Parquet file for each."""
+
+import io
+import zipfile
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from deepcross._settings import Role
+from deepcross._tables.table import Table, TableSpec
+
+_SPEC_KEY, _TIMES = b"deepcross", "valid_from"
+
+
+def to_bytes(tables: Sequence[Table]) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for number, table in enumerate(tables):
+            # A `ZipInfo` has a fixed date, so equal tables give equal bytes.
+            with archive.open(zipfile.ZipInfo(f"{number}.parquet"), "w", force_zip64=True) as file:
+                pq.write_table(_to_arrow(table), file, compression="zstd", write_statistics=False)
+    return buffer.getvalue()
+
+
+def from_bytes(data: bytes) -> list[Table]:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        files = (pa.BufferReader(archive.read(name)) for name in archive.namelist())
+        return [_from_arrow(pq.ParquetFile(file).read()) for file in files]
+
+
+def _to_arrow(table: Table) -> pa.Table:
+    keys = {f"key:{name}": key for name, key in zip(table.spec.keys, table.keys, strict=True)}
+    # Parquet cannot read a missing vector back into a list of fixed size.
+    cells = {
+        f"cell:{c.name}": table.cells[c.name].cast(pa.list_(pa.float32()))
+        if c.role is Role.vector
+        else table.cells[c.name]
+        for c in table.spec.columns
+    }
+    metadata = {_SPEC_KEY: msgspec.json.encode(table.spec)}
+    return pa.table(keys | {_TIMES: table.times} | cells, metadata=metadata)
+
+
+def _from_arrow(rows: pa.Table) -> Table:
+    spec = msgspec.json.decode(rows.schema.metadata[_SPEC_KEY], type=TableSpec)
+    cells = {}
+    for column in spec.columns:
+        own = rows[f"cell:{column.name}"]
+        if column.role is Role.vector:
+            own = own.cast(pa.list_(pa.float32(), int(column.form)))
+        cells[column.name] = own.combine_chunks()
+    keys = [rows[f"key:{name}"].combine_chunks() for name in spec.keys]
+    return Table(spec=spec, keys=keys, times=np.array(rows[_TIMES]), cells=cells)
