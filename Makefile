@@ -3,8 +3,9 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 LOWEST := build/lowest
+SEAWEEDFS := build/seaweedfs
 
-.PHONY: demo test test-lowest lint
+.PHONY: demo test test-store test-lowest lint
 
 demo: .venv/.installed
 	$(BIN)/deepcross demo
@@ -12,6 +13,10 @@ demo: .venv/.installed
 # Two test processes share the cores, so each keeps to one unless a test asks for more threads.
 test: .venv/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The tests of s3:// URIs. They start a SeaweedFS server on loopback, which micromamba installs.
+test-store: .venv/.installed-dev $(SEAWEEDFS)/bin/weed
+	PATH="$(CURDIR)/$(SEAWEEDFS)/bin:$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest -m store tests/cli/store
 
 # The tests, or those named in TESTS, on the oldest releases that pyproject.toml allows.
 test-lowest: $(LOWEST)/.installed
@@ -22,6 +27,10 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+$(SEAWEEDFS)/bin/weed:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$(SEAWEEDFS)" \
+		--override-channels --channel conda-forge seaweedfs=4.18
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -213,8 +213,9 @@ NEEDS = {
 
 def test_every_setting_that_shapes_a_model_is_listed():
     names = {field.name for field in dataclasses.fields(Settings)}
-    history = {"user", "item", "delay", "history_size"}  # These have tests of their own.
-    assert names - CHANGES.keys() == {"allow_seen", "device", "threads", "scratch", *history}
+    tested_elsewhere = {"user", "item", "delay", "history_size", "text", "join"}
+    tested_elsewhere |= {"partitions", "since", "until"}
+    assert names - {*CHANGES, *tested_elsewhere} == {"allow_seen", "device", "threads", "scratch"}
 
 
 @pytest.mark.parametrize("name", CHANGES)

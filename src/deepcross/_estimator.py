@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -29,12 +28,10 @@ from deepcross._python.arguments import (
     DialectOptions,
     Joins,
     PathName,
+    RowReader,
     called_from_python,
-    open_labelled,
-    open_rows,
     paths_in,
     read_dialect,
-    read_events,
     read_settings,
 )
 from deepcross._python.display import DisplayedDict, model_html
@@ -42,6 +39,7 @@ from deepcross._python.fitting import fit_model
 from deepcross._python.sources import training_source, validation_source
 from deepcross._python.weights import WeightColumn
 from deepcross._settings import Settings, UncheckedSettings
+from deepcross._stores import locate, size_of
 
 # Pickle imports this module before it looks up the classes inside an estimator.
 pickle_v1.register_old_classes()
@@ -110,35 +108,45 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
                 validation_source(X_val, y_val, y, options),
                 settings,
                 init_model=previous,
-                checkpoint_path=None if checkpoint is None else Path(checkpoint),
+                checkpoint_path=None if checkpoint is None else locate(checkpoint),
                 resume=resume,
                 on_validation=on_validation,
             )
         return self._set_model(weights.forget(model) if weights else model)
 
     def predict_proba(
-        self, X: Any, *, events: Any = None, join: Joins = None, dialect: DialectOptions = None
+        self,
+        X: Any,
+        *,
+        events: Any = None,
+        join: Joins = None,
+        partitions: bool = False,
+        since: str = "",
+        until: str = "",
+        dialect: DialectOptions = None,
     ) -> np.ndarray:
         """Calibrated probabilities of shape ``(n, 2)``, in the order of ``classes_``.
 
         ``events`` are labelled rows since training, for a model with ``user`` or ``item``: a table
         that has the label's column, a pair ``(X, y)``, or the paths of files or folders.
-        ``join`` lists fresher copies of the model's side tables.
+        ``join`` lists fresher copies of the model's side tables. With ``since`` or ``until``, only
+        the rows of that window are scored.
         """
         model = self._scoring_model(join, dialect)
         with called_from_python(X, model.settings):
-            options = read_dialect(dialect)
-            log = open_rows(model, X, options)
-            scored = model.scores(log, events=read_events([model], events, options))
+            given = Settings(partitions=partitions, since=since, until=until)
+            reader = RowReader(models=[model], dialect=read_dialect(dialect), given=given)
+            scored = model.scores(reader.open(X).log, events=reader.events(events))
             positive = np.concatenate([scores for _, scores in scored])
         both = np.column_stack([1 - positive, positive])
         return both[:, np.argsort(np.array(self._model.target.classes))]
 
-    def predict(
-        self, X: Any, *, events: Any = None, join: Joins = None, dialect: DialectOptions = None
-    ) -> np.ndarray:
-        """The likelier class of each row. Clicks are rare, so `predict_proba` usually says more."""
-        likelier = self.predict_proba(X, events=events, join=join, dialect=dialect).argmax(axis=1)
+    def predict(self, X: Any, **options: Any) -> np.ndarray:
+        """The likelier class of each row, with the keywords of `predict_proba`.
+
+        Clicks are rare, so that method usually says more.
+        """
+        likelier = self.predict_proba(X, **options).argmax(axis=1)
         return np.asarray(self.classes_[likelier])
 
     def evaluate(
@@ -155,6 +163,9 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
         allow_seen: bool = False,
         events: Any = None,
         join: Joins = None,
+        partitions: bool = False,
+        since: str = "",
+        until: str = "",
         dialect: DialectOptions = None,
     ) -> dict[str, Any]:
         """Measure the model on rows whose clicks are known: what ``evaluate --json`` prints.
@@ -165,10 +176,16 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
         """
         model, other = self._scoring_model(join, dialect), _model_of(against)
         models = [model, other] if other else [model]
-        given = Settings(negative_rate=negative_rate, allow_seen=allow_seen)
         with called_from_python(X, model.settings):
-            options = read_dialect(dialect)
-            rows = open_labelled(model, X, y, options)
+            given = Settings(
+                negative_rate=negative_rate,
+                allow_seen=allow_seen,
+                partitions=partitions,
+                since=since,
+                until=until,
+            )
+            reader = RowReader(models=models, dialect=read_dialect(dialect), given=given)
+            rows = reader.open(X, y)
             evaluation = _evaluation.evaluate(
                 model,
                 rows,
@@ -179,8 +196,8 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
                 against=other,
                 against_column=against_column,
                 calibration=None if calibration is None else read_range(calibration),
-                files=scoring.training_files(models, paths_in(X), options),
-                events=scoring.with_label_of(rows, read_events(models, events, options)),
+                files=rows.log.files_by_digest(),
+                events=scoring.with_label_of(rows, reader.events(events)),
             )
         name = "the other model" if isinstance(against, DCNClassifier) else against
         tables = evaluation_tables(evaluation, baseline_name=str(name or against_column))
@@ -193,26 +210,31 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
         *,
         events: Any = None,
         join: Joins = None,
+        partitions: bool = False,
+        since: str = "",
+        until: str = "",
         dialect: DialectOptions = None,
     ) -> Explanation:
         """The crosses that the model uses on these rows, which are best not its training rows.
 
         With labels, each cross is tested against them, and the report shows observed rates. Files
         bring their own, and a table has those of ``y``, which is as in `fit`.
-        ``events`` are as in `predict_proba`. By default they are the labelled rows themselves.
+        The keywords are those of `predict_proba`. By default, the labelled rows are the events.
         """
         model = self._scoring_model(join, dialect)
         with called_from_python(X, model.settings):
-            options = read_dialect(dialect)
-            rows = open_labelled(model, X, y, options)
+            given = Settings(partitions=partitions, since=since, until=until)
+            reader = RowReader(models=[model], dialect=read_dialect(dialect), given=given)
+            rows = reader.open(X, y)
             is_labelled = y is not None or (bool(paths_in(X)) and scoring.has_labels(rows))
             if events is None and is_labelled and model.encoder.history:
-                events = X if paths_in(X) else (X, y)
-            opened_events = scoring.with_label_of(rows, read_events([model], events, options))
+                events = rows.log.parts or (X, y)
+            opened_events = scoring.with_label_of(rows, reader.events(events))
 
             def encode_later(X: Any) -> list[pa.RecordBatch]:
                 with called_from_python(X, model.settings):
-                    batches = model.encoded(open_rows(model, X, options), events=opened_events)
+                    log = reader.without_window().open(X).log
+                    batches = model.encoded(log, events=opened_events)
                     return [encoded for _, encoded in batches]
 
             source = scoring.rows_to_explain(model, rows) if is_labelled else rows.log
@@ -220,7 +242,7 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
                 model,
                 (encoded for _, encoded in model.encoded(source, events=opened_events)),
                 encode_later,
-                files=scoring.training_files([model], paths_in(X), options),
+                files=rows.log.files_by_digest(),
             )
         explanation.notes = [reword(note) for note in explanation.notes]
         return explanation
@@ -242,13 +264,13 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
             from deepcross._export import file
 
         with called_from_python(None, model.settings, out="path"):
-            difference = file.export(model, Path(path), int8=quantize)
-        return {"path": str(path), "bytes": Path(path).stat().st_size, "difference": difference}
+            difference = file.export(model, path, int8=quantize)
+        return {"path": str(path), "bytes": size_of(locate(path)), "difference": difference}
 
     def save(self, path: PathName) -> None:
         """Write the model folder that `load` and the command line read."""
         check_is_fitted(self)
-        folder.save(self._model, Path(path))
+        folder.save(self._model, path)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         """A notebook shows a fitted model's figures and columns, in place of its many settings."""
@@ -315,7 +337,7 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
 
 def load(path: PathName) -> DCNClassifier:
     """The fitted estimator in a folder that `DCNClassifier.save` or the command line wrote."""
-    return fitted_estimator(folder.load(Path(path)))
+    return fitted_estimator(folder.load(path))
 
 
 def fitted_estimator(model: Model) -> DCNClassifier:
@@ -328,4 +350,4 @@ def _model_of(given: DCNClassifier | PathName | None) -> Model | None:
     if isinstance(given, DCNClassifier):
         check_is_fitted(given)
         return given._model
-    return None if given is None else folder.load(Path(given))
+    return None if given is None else folder.load(given)

@@ -1,6 +1,5 @@
 """`inspect` and `tune`: the commands that need no fitted model, as functions."""
 
-from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -64,5 +63,4 @@ def tune(
     with called_from_python(X, start):
         options = read_dialect(dialect)
         train, valid = training_source(X, y, options), validation_source(X_val, y_val, y, options)
-        folder = None if out is None else Path(out)
-        return fitted_estimator(_tune.tune(train, valid, start, minutes=minutes, out=folder))
+        return fitted_estimator(_tune.tune(train, valid, start, minutes=minutes, out=out))

@@ -7,7 +7,6 @@ import logging
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
-from pathlib import Path
 from time import monotonic
 from typing import Any, get_args
 
@@ -23,6 +22,7 @@ from deepcross._pipeline import training
 from deepcross._pipeline.job import Job, prepare
 from deepcross._pipeline.sources import Source
 from deepcross._settings import Cross, Recipe, Settings
+from deepcross._stores import PathOrUri, locate
 from deepcross._threads import limit_library_threads
 
 # The other kinds of cross layer train several times slower, so these get the first trials.
@@ -40,28 +40,28 @@ class _OutOfTime(Exception):
 
 
 def tune(
-    train: Source, valid: Source | None, start: Settings, *, minutes: float, out: Path | None
+    train: Source, valid: Source | None, start: Settings, *, minutes: float, out: PathOrUri | None
 ) -> Model:
     """The best model that a search finds. It goes to the folder `out`, with its settings."""
 
     def save(model: Model) -> None:
-        if out and save_model:
+        if out is not None and save_model:
             save_model(model)
-            with atomic_write(out / SETTINGS_FILE) as draft:
+            with atomic_write(locate(out) / SETTINGS_FILE) as draft:
                 draft.write_text(model.settings.updated({"scratch": ""}).to_toml(), "utf-8")
 
     if not 0 <= minutes < math.inf:
         raise DeepcrossError(
             f"the value of --minutes must be a number of at least 0, not {minutes}."
         )
-    reserved = folder.reserve(out) if out else nullcontext()
+    reserved = nullcontext() if out is None else folder.reserve(out)
     with reserved as save_model, limit_library_threads(start.threads):
         job = prepare(train, valid, start)
         assert job is not None  # Only an update can have no job.
         # Saving each new best means that an interrupted search still leaves its result.
         best = search(job, seconds=60 * minutes, on_best=save)
     if out:
-        logger.info(f"wrote the best model to {out}, and its settings to {out / SETTINGS_FILE}")
+        logger.info(f"wrote the best model to {out}, with its settings in {SETTINGS_FILE}")
     return best
 
 

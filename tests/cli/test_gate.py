@@ -13,7 +13,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from deepcross._checks.row_sample import RowSample
 from deepcross._data import open_log
-from deepcross._data.readers.paths import digest
+from deepcross._data.readers.files import LocalFile
 from deepcross._evaluation.gate import DEFAULT_CALIBRATION
 from deepcross._model import folder
 
@@ -36,7 +36,7 @@ def clicks_at(rates):
 def save_as_trained_on(name, files):
     """Saves a copy of the model that records these as its training files."""
     model = folder.load(Path("model"))
-    digests = tuple(digest(Path(file)) for file in files)
+    digests = tuple(LocalFile(Path(file)).digest for file in files)
     metadata = replace(model.metadata, file_digests=digests, seen=RowSample())
     folder.save(replace(model, metadata=metadata), Path(name))
 

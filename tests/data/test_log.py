@@ -156,7 +156,6 @@ def test_a_glob_skips_unfinished_parts_as_a_folder_does(pattern, write, read, tm
 @pytest.mark.parametrize(
     ("bookkeeping", "kind"),
     [
-        ("_delta_log/00000000000000000000.json", "Delta"),
         (".hoodie/hoodie.properties", "Hudi"),
         ("metadata/snap-1-1-a.avro", "Iceberg"),
     ],

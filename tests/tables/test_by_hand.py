@@ -64,7 +64,8 @@ def test_fresher_tables_replace_the_models(joined, by_hand, fit, warehouse):
 
     # Each side of a comparison has its own tables.
     result = joined.evaluate(new, join=[ads], against=joined)
-    assert result["log_loss"] > result["against"]["log_loss"] == joined.evaluate(new)["log_loss"]
+    difference = result["log_loss"] - joined.evaluate(new)["log_loss"]
+    assert result["against"]["log_loss_difference"] == pytest.approx(difference) != 0
 
     updated = fit(new, init_model=joined, join=[ads])
     wanted = fit(warehouse.by_hand(new, ads=ads).drop(columns="extra"), init_model=by_hand)

@@ -106,3 +106,17 @@ def test_versions_need_a_time_and_must_differ_in_theirs(fit, data):
         fit(log, join=[pd.concat([prices, prices[:1]])], time="time")
     with pytest.raises(DeepcrossError, match="must hold dates or timestamps"):
         fit(log, join=[prices.assign(time=range(len(prices)))], time="time")
+
+
+def test_daily_snapshots_in_folders_are_versions(fit, tmp_path):
+    for day, prices in {"2024-03-01": [1, 2], "2024-03-03": [3, 4]}.items():
+        (tmp_path / f"day={day}").mkdir()
+        pd.DataFrame({"ad": ["a", "b"], "price": prices}).to_csv(
+            tmp_path / f"day={day}" / "0.csv", index=False
+        )
+    days = np.repeat([f"2024-03-0{day}T12:00" for day in range(1, 5)], 50)
+    log = pd.DataFrame({"click": np.arange(200) % 3 == 0, "ad": ["a", "b"] * 100, "ts": days})
+    model = fit(log, time="ts", join=[{"table": tmp_path, "valid_from": "day"}])
+    by_hand = log.assign(price=[1, 2] * 50 + [3, 4] * 50)
+    assert np.array_equal(model.predict_proba(log), model.predict_proba(by_hand))
+    assert not np.array_equal(model.predict_proba(log), model.predict_proba(log.assign(price=1)))

@@ -1,13 +1,12 @@
 """``deepcross evaluate``."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Exit, Option
 
 from deepcross._cli import options
 from deepcross._cli.dialect_flags import with_dialect_flags
-from deepcross._cli.flags import Flags, read_settings, with_flags
+from deepcross._cli.flags import ROWS, Flags, read_settings, with_flags
 from deepcross._cli.output import show, show_json
 from deepcross._dialect import Dialect
 from deepcross._text import table
@@ -19,7 +18,7 @@ def _gate_option(metavar: str, text: str) -> Any:
     return Option(metavar=metavar, help=text, rich_help_panel="The gate: exit with 3 on failure")
 
 
-@with_flags("negative_rate", "allow_seen")
+@with_flags(*ROWS, "negative_rate", "allow_seen")
 @with_dialect_flags
 def evaluate(
     model_folder: options.SavedModel,
@@ -43,7 +42,7 @@ def evaluate(
     *,
     flags: Flags,
     against: Annotated[
-        Path | None, _gate_option("MODEL", "Fail if clearly worse than this model.")
+        str | None, _gate_option("MODEL", "Fail if clearly worse than this model.")
     ] = None,
     against_column: Annotated[
         str | None, _gate_option("COL", "Fail if clearly worse than these logged scores.")
@@ -66,14 +65,14 @@ def evaluate(
     from deepcross._evaluation.tables import evaluation_tables
     from deepcross._model import folder
     from deepcross._pipeline.events import open_events
-    from deepcross._pipeline.scoring import open_for, training_files, with_label, with_label_of
+    from deepcross._pipeline.scoring import open_for, with_label, with_label_of
 
     calibration_range = None if calibration is None else read_range(calibration)
     settings = read_settings(None, flags)
     model = folder.load(model_folder).with_tables(join, dialect)
-    other = folder.load(against) if against else None
+    other = None if against is None else folder.load(against)
     models = [model, other] if other else [model]
-    rows = with_label(model, open_for(model, data, dialect), label)
+    rows = with_label(model, open_for(models, data, dialect, settings), label)
     evaluation = _evaluation.evaluate(
         model,
         rows,
@@ -84,8 +83,10 @@ def evaluate(
         against=other,
         against_column=against_column,
         calibration=calibration_range,
-        files=training_files(models, data, dialect),
-        events=with_label_of(rows, open_events(models, events, dialect)),
+        files=rows.log.files_by_digest(),
+        events=with_label_of(
+            rows, open_events(models, events, dialect, partitions=settings.partitions)
+        ),
     )
     if as_json:
         show_json(plain.as_json(evaluation))

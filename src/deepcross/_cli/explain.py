@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from deepcross._cli import options
 from deepcross._cli.dialect_flags import with_dialect_flags
+from deepcross._cli.flags import ROWS, Flags, read_settings, with_flags
 from deepcross._cli.output import show, show_json
 from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError
@@ -19,11 +19,12 @@ SHOWN_CROSSES, MAX_TEXT_LENGTH = 10, 40
 logger = logging.getLogger("deepcross")
 
 
+@with_flags(*ROWS)
 @with_dialect_flags
 def explain(
     model_folder: options.SavedModel,
     data: options.Data,
-    out: Annotated[Path | None, Option(metavar="FILE", help="The .html report to write.")] = None,
+    out: Annotated[str | None, Option(metavar="FILE", help="The .html report to write.")] = None,
     row: Annotated[
         int, Option(min=1, metavar="N", help="The row whose score is taken apart, from 1.")
     ] = 1,
@@ -31,6 +32,7 @@ def explain(
     join: options.FresherTables = None,
     as_json: options.Json = False,
     *,
+    flags: Flags,
     dialect: Dialect,
 ) -> None:
     """Show which feature crosses the model found, and write a report."""
@@ -39,15 +41,19 @@ def explain(
     from deepcross._pipeline import scoring
     from deepcross._pipeline.events import open_events
 
-    if out:
+    if out is not None:
         check_destination(out)
-    model = folder.load(model_folder).with_tables(join, dialect)
-    log = scoring.open_for(model, data, dialect)
+    model, settings = (
+        folder.load(model_folder).with_tables(join, dialect),
+        read_settings(None, flags),
+    )
+    log = scoring.open_for([model], data, dialect, settings)
     labelled = scoring.with_label(model, log)
     source = scoring.rows_to_explain(model, labelled)
-    if not events and model.encoder.history and scoring.has_labels(labelled):
-        events = data
-    opened_events = open_events([model], events, dialect)
+    are_own_events = not events and model.encoder.history and scoring.has_labels(labelled)
+    opened_events = open_events(
+        [model], log.parts if are_own_events else events, dialect, partitions=settings.partitions
+    )
     chosen_row = []
 
     def encoded_rows() -> Iterator[Any]:
@@ -65,12 +71,12 @@ def explain(
         model,
         encoded_rows(),
         encode=iter,  # `contributions` gets rows that are already encoded.
-        files=scoring.training_files([model], data, dialect),
+        files=log.files_by_digest(),
     )
     contributions = {"row": row} | explanation.contributions(chosen_row)[0]
     for note in explanation.notes:
         logger.info(note)
-    if out:
+    if out is not None:
         explanation.save_report(out, contributions)
         logger.info(f"wrote the report to {out}")
     if as_json:

@@ -1,6 +1,5 @@
 """``deepcross export``."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -10,12 +9,13 @@ from deepcross._cli.dialect_flags import with_dialect_flags
 from deepcross._cli.output import show
 from deepcross._dialect import Dialect
 from deepcross._extras import needing_extra
+from deepcross._stores import locate, size_of
 
 
 @with_dialect_flags
 def export(
     model_folder: options.SavedModel,
-    out: Annotated[Path, Option(metavar="FILE", help="The .onnx file to write.")],
+    out: Annotated[str, Option(metavar="FILE", help="The .onnx file to write.")],
     quantize: Annotated[bool, Option("--quantize", help="Store the embeddings in int8.")] = False,
     join: options.FresherTables = None,
     *,
@@ -27,9 +27,9 @@ def export(
     with needing_extra("export"):
         from deepcross._export import file
 
-    model = folder.load(model_folder).with_tables(join, dialect)
-    difference = file.export(model, out, int8=quantize)
+    model, path = folder.load(model_folder).with_tables(join, dialect), locate(out)
+    difference = file.export(model, path, int8=quantize)
     show(
-        f"Wrote {out} ({out.stat().st_size / 1e6:,.2f} MB). ONNX Runtime agrees with "
+        f"Wrote {path} ({size_of(path) / 1e6:,.2f} MB). ONNX Runtime agrees with "
         f"{'the rounded model' if quantize else 'predict'} to {difference:.0e}."
     )

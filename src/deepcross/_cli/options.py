@@ -2,17 +2,21 @@
 
 import csv
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+# A place that may be a URI is taken as text, since `Path` would drop one of its slashes.
 Data = Annotated[
     list[str],
-    Argument(metavar="DATA", help="CSV, JSON Lines, Parquet or libsvm files, folders or globs."),
+    Argument(
+        metavar="DATA",
+        help="CSV, JSON Lines, Parquet or libsvm files, folders, globs or Delta tables, "
+        "by path or by a URI such as s3://logs/clicks.",
+    ),
 ]
-SavedModel = Annotated[Path, Argument(metavar="MODEL", help="A folder that train wrote.")]
-NewModel = Annotated[Path, Option("--out", metavar="MODEL", help="Folder to write the model to.")]
+SavedModel = Annotated[str, Argument(metavar="MODEL", help="A folder that train wrote.")]
+NewModel = Annotated[str, Option("--out", metavar="MODEL", help="Folder to write the model to.")]
 LabelColumn = Annotated[str, Option("--label", metavar="COL", help="The column of clicks.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Valid = Annotated[
@@ -30,7 +34,7 @@ FresherTables = Annotated[
     Option("--join", metavar="FILE", help="A fresher copy of one of the model's side tables."),
 ]
 Config = Annotated[
-    Path | None, Option("--config", metavar="FILE", help="Settings in TOML. Flags override it.")
+    str | None, Option("--config", metavar="FILE", help="Settings in TOML. Flags override it.")
 ]
 
 

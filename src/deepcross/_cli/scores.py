@@ -12,10 +12,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from deepcross._data import Batch
+from deepcross._data.readers.partitions import partition_of
+from deepcross._data.readers.paths import Listable, list_files
 from deepcross._data.values import cells
 from deepcross._data.values.categories import LIST_SEPARATOR, to_text
 from deepcross._errors import DeepcrossError
-from deepcross._files import atomic_write
+from deepcross._files import atomic_write, check_writable
+from deepcross._stores import Location, Uri
 
 _OTHER_FORMATS = {".gz", ".json", ".jsonl", ".ndjson", ".tsv", ".xls", ".xlsx", ".zip", ".zst"}
 _FORMULA = r"^\s*[-+=@]\s*\S"
@@ -26,22 +29,34 @@ logger = logging.getLogger("deepcross")
 Append = Callable[[list[pa.Array]], None]
 
 
-def check_destination(out: Path, inputs: Iterable[Path]) -> None:
+def check_destination(out: Location, inputs: Sequence[Listable], feeds: Sequence[str]) -> None:
     """Refuse a place where scores would destroy something, or a name that would mislead."""
     if out.exists() and not out.is_file():
         fault = "is not a regular file"
-    elif out.exists() and any(map(out.samefile, inputs)):
+    elif out.exists() and _is_among(out, inputs, feeds):
         fault = "is one of the inputs, so it will not be replaced"
     elif out.suffix.lower() in _OTHER_FORMATS:
         fault = "is named as a format that predict does not write"
     else:
+        if isinstance(out, Uri):
+            check_writable(out)
         return
     raise DeepcrossError(f"{out} {fault}.\nGive --out a name such as scores.csv or scores.parquet")
 
 
+def _is_among(out: Location, inputs: Sequence[Listable], feeds: Sequence[str]) -> bool:
+    """Of the partitions, only that of `out` is opened. It may be outside the window of time."""
+    own = {**partition_of(out.parent), **partition_of(out.resolve().parent)}.items()
+    parts = list_files(inputs, lambda partition: partition.items() <= own)
+    files = [part.file.location for part in (*parts, *list_files(feeds, is_feed=True))]
+    if isinstance(out, Uri):
+        return out in files
+    return any(out.samefile(file) for file in files if isinstance(file, Path))
+
+
 def write(
     scored: Iterable[tuple[Batch, np.ndarray]],
-    out: Path,
+    out: Location,
     *,
     kept: Sequence[str],
     output: str,
@@ -52,7 +67,7 @@ def write(
     rows = 0
     is_parquet = out.suffix.lower() == ".parquet"
     with (
-        atomic_write(out.resolve() if out.is_symlink() else out) as draft,
+        atomic_write(out.resolve() if isinstance(out, Path) and out.is_symlink() else out) as draft,
         _parquet(draft, header) if is_parquet else _csv(draft, header, exact) as append,
     ):
         for batch, scores in scored:

@@ -1,5 +1,7 @@
 """``deepcross serve``."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -8,11 +10,19 @@ from typer import Argument, Option
 from deepcross._cli.dialect_flags import with_dialect_flags
 from deepcross._dialect import Dialect
 from deepcross._extras import needing_extra
+from deepcross._files import local_copy
+from deepcross._stores import Location, Uri, local_path, locate
 
 
 @with_dialect_flags
 def serve(
-    model: Annotated[Path, Argument(metavar="MODEL", help="An exported file, or a model folder.")],
+    model: Annotated[
+        str,
+        Argument(
+            metavar="MODEL",
+            help="An exported file, or a model folder. One in a store is read only at the start.",
+        ),
+    ],
     host: Annotated[str, Option(metavar="ADDRESS", help="Address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 8000,
     name: Annotated[
@@ -28,7 +38,7 @@ def serve(
         ),
     ] = False,
     events: Annotated[
-        Path | None, Option(metavar="DIR", help="A folder in which files of labelled rows arrive.")
+        str | None, Option(metavar="DIR", help="A folder in which files of labelled rows arrive.")
     ] = None,
     *,
     dialect: Dialect,
@@ -38,12 +48,25 @@ def serve(
         from deepcross._serve import server
         from deepcross._serve.live_model import EventSource
 
-    server.run(
-        model,
-        host=host,
-        port=port,
-        name=name or model.resolve().name.removesuffix(".onnx"),
-        workers=workers,
-        allow_schema_change=allow_schema_change,
-        events=EventSource(events, dialect) if events else None,
-    )
+    source = None if events is None else EventSource(local_path(events, "--events"), dialect)
+    with _on_this_machine(locate(model)) as path:
+        server.run(
+            path,
+            host=host,
+            port=port,
+            name=name or path.resolve().name.removesuffix(".onnx"),
+            workers=workers,
+            allow_schema_change=allow_schema_change,
+            events=source,
+        )
+
+
+@contextmanager
+def _on_this_machine(model: Location) -> Iterator[Path]:
+    """The model, or its copy if it is in a store, with the data file that a large one has."""
+    with local_copy(model) as path:
+        if isinstance(model, Uri):
+            for other in model.parent.iterdir():
+                if other.name.startswith(f"{model.name}.") and other.suffix == ".data":
+                    other.download(path.with_name(other.name))
+        yield path

@@ -1,6 +1,5 @@
 """``deepcross train``."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -37,7 +36,7 @@ def train(
     valid: options.Valid = None,
     config: options.Config = None,
     init_model: Annotated[
-        Path | None, Option("--from", metavar="MODEL", help="Go on from this model, on new rows.")
+        str | None, Option("--from", metavar="MODEL", help="Go on from this model, on new rows.")
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on where a stopped job left off.")] = False,
     workers: Annotated[

@@ -1,19 +1,23 @@
 """A log: files or a frame, read as one stream of batches."""
 
 import logging
-import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
 
 from deepcross._data import names
 from deepcross._data.batch import Batch, LogState
 from deepcross._data.readers.delimited import DelimitedFile
+from deepcross._data.readers.files import unchanged
 from deepcross._data.readers.formats import open_file
 from deepcross._data.readers.frames import Frame
 from deepcross._data.readers.jsonl import JsonLinesFile
 from deepcross._data.readers.libsvm import LibsvmFile
-from deepcross._data.readers.paths import list_files
+from deepcross._data.readers.objects import fetch
+from deepcross._data.readers.parts import Part, PartReader, SomeRows, hash_files
+from deepcross._data.readers.paths import as_paths, describe, list_files
 from deepcross._data.readers.reader import Chunk, Reader
-from deepcross._data.readers.versions import FileVersion, unchanged
 from deepcross._data.values.labels import Label, LabelValues
 from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError, did_you_mean
@@ -32,19 +36,14 @@ class Log:
     expected spelling.
     """
 
-    def __init__(
-        self,
-        name: str,
-        readers: Sequence[Reader],
-        expected: Sequence[str],
-        files: Sequence[FileVersion] = (),
-    ) -> None:
+    def __init__(self, name: str, readers: Sequence[Reader], expected: Sequence[str]) -> None:
         self.name = name
-        self._files = {os.fspath(file): file for file in files}
         self._readers = [reader for reader in readers if not reader.is_empty]
         if not self._readers:
             raise NoRows(f"{name} has no rows.\nGive a log with at least one row of data.")
-        first = self._readers[0]
+        # The files that have rows.
+        self.parts = [reader.part for reader in self._readers if isinstance(reader, PartReader)]
+        first = _format(self._readers[0])
         found = _all_columns(self._readers)
         names.check(found, first.name)
         matched = names.match(expected, found)
@@ -57,7 +56,7 @@ class Log:
     @property
     def implied_roles(self) -> dict[str, Role]:
         """The roles that the file format gives to some columns, such as libsvm's ``qid``."""
-        first = self._readers[0]
+        first = _format(self._readers[0])
         return first.implied_roles if isinstance(first, LibsvmFile) else {}
 
     @property
@@ -86,9 +85,19 @@ class Log:
         """The values of the label in the batches whose labels have been read so far."""
         return self._state.label_values(label)
 
+    def files_by_digest(self) -> dict[str, str]:
+        """The name of each file, under every digest that a model may have recorded for it."""
+        hash_files(self.parts)
+        return {digest: part.file.name for part in self.parts for digest in part.known_as}
+
+    def only(self, mask: np.ndarray) -> "Log":
+        """The rows of a frame that a mask keeps."""
+        [frame] = self._readers
+        return Log(self.name, [SomeRows(frame, mask)], self.columns)
+
     def _read(self, reader: Reader, columns: Sequence[str]) -> Iterator[Chunk]:
         """Yield a reader's chunks. Raise if its file has changed since the log was opened."""
-        files = [self._files[reader.name]] if self._files else []
+        files = [reader.part.file] if isinstance(reader, PartReader) else []
         with unchanged(files):
             chunks = reader.read(list(self._match_columns(columns, reader).values()))
         while True:
@@ -118,7 +127,7 @@ class Log:
         pairs = {name: in_file[column] for name, column in in_log.items() if column in in_file}
         for name in columns:
             if name not in pairs:
-                if name not in in_log or not isinstance(reader, JsonLinesFile):
+                if name not in in_log or not isinstance(_format(reader), JsonLinesFile):
                     raise missing_column(name, reader.columns, reader.name)
                 self._report_absent_key(name, reader)
                 pairs[name] = in_log[name]
@@ -138,15 +147,20 @@ class Log:
             )
 
 
+def _format(reader: Reader) -> Reader:
+    """The reader of the file's format, or of the frame."""
+    return reader.format if isinstance(reader, PartReader) else reader
+
+
 def _all_columns(readers: Sequence[Reader]) -> list[str]:
     """The first reader's columns, and if it reads JSON Lines, the keys that only later files have.
 
     Spark leaves out null values, so a key may be absent from a whole part of its output.
     """
     columns = list(readers[0].columns)
-    if isinstance(readers[0], JsonLinesFile):
+    if isinstance(_format(readers[0]), JsonLinesFile):
         for reader in readers[1:]:
-            if isinstance(reader, JsonLinesFile):
+            if isinstance(_format(reader), JsonLinesFile):
                 known = set(names.match(columns, reader.columns).values())
                 columns += [key for key in reader.columns if key not in known]
     return columns
@@ -155,7 +169,9 @@ def _all_columns(readers: Sequence[Reader]) -> list[str]:
 def missing_column(name: str, columns: Sequence[str], source: str) -> DeepcrossError:
     """Build the error for a missing column, with advice for the likeliest cause."""
     remedy = did_you_mean(name, columns)
-    if columns and list(columns) == names.numbered(len(columns)):
+    if f"{name}=".casefold() in source.casefold():
+        remedy = "To read the names of its folders as columns, give --partitions."
+    elif columns and list(columns) == names.numbered(len(columns)):
         remedy = (
             f"It has no header, so its columns are c0 to {columns[-1]}. "
             "If its first line does name them, give --header."
@@ -173,12 +189,18 @@ def open_log(
     *,
     expected: Sequence[str] = (),
     label: str | None = None,
+    partitions: bool = False,
+    scratch: str = "",
+    name: str = "",
 ) -> Log:
-    """Open a path, a list of files, folders and globs, a data frame or a 2-D array.
+    """Open a path or URI, a list of files, folders and globs, a data frame or a 2-D array.
 
     ``expected`` holds the column names that the caller knows of, which help to detect a header.
     Pass ``label`` if ``expected`` is all the columns of a model's training log: files without
     column names are then aligned to those, and may lack the label column.
+
+    With ``partitions``, folders such as ``day=3`` add columns. Small objects of a store are copied
+    to the folder ``scratch``. Messages call files by the first path, unless they get a ``name``.
 
     >>> import pyarrow as pa
     >>> log = open_log(pa.table({"ad": [1.0, None], "price": ["2.5", "NA"]}))
@@ -186,33 +208,51 @@ def open_log(
     >>> batch.categories("ad").to_pylist(), batch.numbers("price").tolist()
     (['1', None], [2.5, nan])
     """
-    given = source if isinstance(source, list | tuple) else [source]
-    paths = [path for path in given if isinstance(path, str | os.PathLike)]
-    if not paths or len(paths) < len(given):
+    if not (paths := as_paths(source)):
         frame = Frame(source)
         return Log(frame.name, [frame], expected)
-    name = os.fspath(paths[0]) + (f" (and {len(paths) - 1} more)" if len(paths) > 1 else "")
+    name = name or describe(paths)
     try:
-        files = [file for path in paths for file in _file_versions(path)]
+        parts = [p.with_partition_columns() if partitions else p for p in list_files(paths)]
+        files = [part.file for part in parts]
+        fetch(files, scratch)
         with unchanged(files):
-            readers = [open_file(file.path, dialect, expected) for file in files]
+            readers = [
+                PartReader(part, open_file(part.file, dialect, _stored(expected, part)))
+                for part in parts
+            ]
             _align_columns(readers, expected, label)
-            return Log(name, readers, expected, files)
+            return Log(name, readers, expected)
     except OSError as error:
         raise DeepcrossError(f"{error.filename or name}: {error.strerror or error}.") from None
 
 
-def _file_versions(path: str | os.PathLike[str]) -> list[FileVersion]:
-    """The files that a path names as they are now, unless it is an earlier version of one."""
-    return [path] if isinstance(path, FileVersion) else list(map(FileVersion, list_files([path])))
+@contextmanager
+def without_notes() -> Iterator[None]:
+    """Keep quiet during a first look at files that will be opened again."""
+    logger = logging.getLogger("deepcross")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled
 
 
-def _align_columns(readers: Sequence[Reader], expected: Sequence[str], label: str | None) -> None:
+def _stored(columns: Sequence[str], part: Part) -> list[str]:
+    """The columns that the file itself must have, since its folders do not add them."""
+    added = names.match(columns, part.added_columns)
+    return [name for name in columns if name not in added]
+
+
+def _align_columns(
+    readers: Sequence[PartReader], expected: Sequence[str], label: str | None
+) -> None:
     """Give the files that have no column names those of a model, or those of the first file."""
-    libsvm_files = [reader for reader in readers if isinstance(reader, LibsvmFile)]
+    libsvm_files = [reader.format for reader in readers if isinstance(reader.format, LibsvmFile)]
     for reader in readers:
-        if label and isinstance(reader, DelimitedFile | LibsvmFile) and not reader.is_empty:
-            reader.align_columns(list(expected), label)
-        elif isinstance(reader, LibsvmFile) and reader is not libsvm_files[0]:
+        file = reader.format
+        if label and isinstance(file, DelimitedFile | LibsvmFile) and not file.is_empty:
+            file.align_columns(_stored(expected, reader.part), label)
+        elif isinstance(file, LibsvmFile) and file is not libsvm_files[0]:
             columns = libsvm_files[0].columns
-            reader.align_columns(columns, label=columns[0])
+            file.align_columns(columns, label=columns[0])

@@ -1,9 +1,7 @@
 """Everything that `explain` finds, as one object."""
 
 import dataclasses
-import os
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +18,7 @@ from deepcross._files import atomic_write
 from deepcross._model.learnt import LearntRows
 from deepcross._model.model import Model
 from deepcross._progress import progress
+from deepcross._stores import PathOrUri, locate
 
 NAMED_PAIRS = 5  # Of those that are left out.
 
@@ -78,13 +77,13 @@ class Explanation:
         sizes = {"rows": self._sample.total, "sampled_rows": len(self._sample.rows)}
         return sizes | {name: getattr(self, name) for name in names}
 
-    def save_report(self, path: str | os.PathLike[str], row: dict[str, Any] | None = None) -> None:
+    def save_report(self, path: PathOrUri, row: dict[str, Any] | None = None) -> None:
         """Write one HTML file. ``row`` is an item of `contributions` to show in it."""
-        check_destination(Path(path))
+        check_destination(path)
         if not isinstance(row, dict | None):
             raise DeepcrossError("row takes one item of contributions(X), such as its first.")
         page = self._page(row)
-        with atomic_write(Path(path)) as draft:
+        with atomic_write(locate(path)) as draft:
             draft.write_text(page, "utf-8")
 
     def _repr_html_(self) -> str:
@@ -95,7 +94,8 @@ class Explanation:
         return report.render(found, self._sample, self._logits, row)
 
 
-def check_destination(path: Path) -> None:
+def check_destination(path: PathOrUri) -> None:
+    path = locate(path)
     if path.exists() and not (path.is_file() and path.suffix.lower() in (".html", ".htm")):
         raise DeepcrossError(
             f"{path} exists and is not an HTML file, so it will not be replaced.\n"

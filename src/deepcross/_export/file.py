@@ -22,7 +22,7 @@ from deepcross._export.encoder import EncoderGraph, RawInputs
 from deepcross._export.graph import Graph
 from deepcross._export.quantize import quantize
 from deepcross._features.history import stored
-from deepcross._files import atomic_write, sole_writer
+from deepcross._files import atomic_write, scratch_folder, sole_writer
 from deepcross._model.member import by_recipe
 from deepcross._model.model import Model
 from deepcross._runtime.chunks import item_separator
@@ -37,6 +37,7 @@ from deepcross._runtime.metadata import (
     Metadata,
 )
 from deepcross._settings import Role
+from deepcross._stores import Location, PathOrUri, Uri, locate
 from deepcross._tables import stored as stored_tables
 from deepcross._tables.table import tables_with
 
@@ -45,15 +46,29 @@ MAX_BYTES = 2**31 - 2**24  # Protobuf's limit, less some room for names.
 MIN_EXTERNAL_BYTES = 4096  # A smaller constant always stays in the graph.
 
 
-def export(model: Model, path: Path, *, int8: bool = False) -> float:
+def export(model: Model, path: PathOrUri, *, int8: bool = False) -> float:
     """Write the file, and return the largest difference between its scores and the model's."""
+    path = locate(path)
     if path.exists() and not (path.is_file() and path.suffix == ".onnx"):
         raise DeepcrossError(
             f"{path} exists and is not an .onnx file, so it will not be replaced.\n"
             "Give --out a name such as model.onnx"
         )
     with sole_writer(path):  # Two exports would remove each other's data files.
+        if isinstance(path, Uri):
+            return _upload(model, path, int8=int8)
         return _write(model, path, int8=int8)
+
+
+def _upload(model: Model, uri: Uri, *, int8: bool) -> float:
+    """The graph goes last, so the store has the old model or the new one, whole."""
+    with scratch_folder("") as scratch:
+        difference = _write(model, scratch / uri.name, int8=int8)
+        data_files = [file.name for file in scratch.glob("*.data") if file.name != uri.name]
+        for name in (*data_files, uri.name):
+            (uri.parent / name).upload(scratch / name)
+    _remove_data_files(uri, keep=data_files)
+    return difference
 
 
 def _write(model: Model, path: Path, *, int8: bool) -> float:
@@ -81,11 +96,15 @@ def _write(model: Model, path: Path, *, int8: bool) -> float:
     with atomic_write(path) as draft:
         _write_sealed(proto, draft)
         difference = check(exported, draft)
+    _remove_data_files(path, keep=[data_name])
+    return difference
+
+
+def _remove_data_files(path: Location, keep: list[str]) -> None:
     for other in path.parent.iterdir():
         is_ours = re.fullmatch(rf"{re.escape(path.name)}\.[0-9a-f]{{16}}\.data", other.name)
-        if is_ours and other.name != data_name:
+        if is_ours and other.name not in keep:
             other.unlink()
-    return difference
 
 
 def _write_sealed(proto: onnx.ModelProto, path: Path) -> None:

@@ -1,11 +1,11 @@
 """A model as a folder: a JSON manifest that names its data files. Nothing in it is code."""
 
 import json
+import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import safetensors
@@ -18,6 +18,7 @@ from deepcross._model import serialization
 from deepcross._model.manifest import FORMAT, VERSION
 from deepcross._model.model import Model
 from deepcross._model.serialization import SerializedModel, digest
+from deepcross._stores import Location, PathOrUri, StoreError, Uri, check_bucket, locate
 
 MANIFEST = "manifest.json"
 SUFFIXES = {
@@ -33,16 +34,21 @@ DATA_FILE = re.compile(rf"({'|'.join(SUFFIXES)})-[0-9a-f]{{16}}\.\w+")
 
 
 @contextmanager
-def reserve(folder: Path) -> Iterator[Callable[[Model], None]]:
+def reserve(folder: PathOrUri) -> Iterator[Callable[[Model], None]]:
     """Keep other jobs from saving to a folder, and yield a function that saves a model there."""
+    folder = locate(folder)
     _check_destination(folder)
     with sole_writer(folder):
         yield partial(_save, folder=folder)
 
 
-def _check_destination(folder: Path) -> None:
+def _check_destination(folder: Location) -> None:
     """Refuse a place that holds anything but a model."""
+    if isinstance(folder, Uri) and not folder.parts:
+        raise DeepcrossError(f"{folder} is a whole bucket. Name a folder, such as {folder}/model")
     if not folder.exists():
+        if isinstance(folder, Uri):
+            return
         parent = next(parent for parent in folder.absolute().parents if parent.exists())
         if not parent.is_dir():
             raise DeepcrossError(
@@ -54,29 +60,30 @@ def _check_destination(folder: Path) -> None:
         )
 
 
-def _is_free(folder: Path) -> bool:
+def _is_free(folder: Location) -> bool:
     """Whether a folder is empty, or holds only what a damaged or half-saved model left."""
     names = {path.name for path in folder.iterdir() if not TEMPORARY.fullmatch(path.name)}
     data_files = set(filter(DATA_FILE.fullmatch, names))
     return not names or (bool(data_files) and names - data_files <= {MANIFEST})
 
 
-def save(model: Model, folder: Path) -> None:
+def save(model: Model, folder: PathOrUri) -> None:
     """Write the model. Until the last step, the folder holds the old model or none."""
     with reserve(folder) as save_model:
         save_model(model)
 
 
-def _save(model: Model, folder: Path) -> None:
+def _save(model: Model, folder: Location) -> None:
     _check_destination(folder)  # It may have changed during a training.
-    if folder.is_dir():
+    if isinstance(folder, Uri) or folder.is_dir():
         _write(model, folder)
     else:
         with atomic_write(folder.resolve()) as draft:
             _write(model, draft)
 
 
-def load(folder: Path) -> Model:
+def load(folder: PathOrUri) -> Model:
+    folder = locate(folder)
     while True:
         manifest = _read_manifest(folder)
         try:
@@ -88,8 +95,9 @@ def load(folder: Path) -> Model:
                 raise
 
 
-def _load(folder: Path, manifest: dict[str, Any] | None) -> Model:
+def _load(folder: Location, manifest: dict[str, Any] | None) -> Model:
     if manifest is None:
+        check_bucket(folder)
         found = f"its {MANIFEST} is missing or damaged" if folder.is_dir() else "it is not a folder"
         cause = found if folder.exists() else "it does not exist"
         raise DeepcrossError(f"{folder} is not a model: {cause}. Give a folder that train wrote.")
@@ -116,7 +124,7 @@ def _load(folder: Path, manifest: dict[str, Any] | None) -> Model:
         raise _damaged(folder / MANIFEST, f"it does not fit its files ({error!r:.200})") from None
 
 
-def _write(model: Model, folder: Path) -> None:
+def _write(model: Model, folder: Location) -> None:
     manifest, contents = serialization.serialize(model)
     files = {part: f"{part}-{digest(data)}.{SUFFIXES[part]}" for part, data in contents.items()}
     manifest["files"] = files
@@ -124,22 +132,37 @@ def _write(model: Model, folder: Path) -> None:
     for part, name in files.items():
         with atomic_write(folder / name) as draft:
             draft.write_bytes(contents[part])
+    unused = [name for name in _old_data_files(folder) if name not in files.values()]
     with atomic_write(folder / MANIFEST) as draft:  # This is what replaces the old model.
         draft.write_bytes(text.encode())
-    for path in folder.iterdir():
-        if DATA_FILE.fullmatch(path.name) and path.name not in files.values():
-            path.unlink()
-
-
-def _read_manifest(folder: Path) -> dict[str, Any] | None:
     try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
+        for name in unused:
+            (folder / name).unlink(missing_ok=True)
+    except StoreError as error:
+        logging.getLogger("deepcross").warning(f"the old model's files stay: {error}")
+
+
+def _old_data_files(folder: Location) -> list[str]:
+    """The data files that a new model makes needless."""
+    names = [path.name for path in folder.iterdir() if DATA_FILE.fullmatch(path.name)]
+    if isinstance(folder, Uri):  # It has no lock, so any others may be those of a job that saves.
+        old_manifest = json.dumps(_read_manifest(folder))
+        return [name for name in names if name in old_manifest]
+    return names
+
+
+def _read_manifest(folder: Location) -> dict[str, Any] | None:
+    path = folder / MANIFEST
+    try:
+        manifest = json.loads(path.read_bytes()) if path.is_file() else None
+    except StoreError:  # The model may well be whole.
+        raise
     except (OSError, ValueError, RecursionError):
         return None
     return manifest if isinstance(manifest, dict) and manifest.get("format") == FORMAT else None
 
 
-def _read(folder: Path, name: str) -> bytes:
+def _read(folder: Location, name: str) -> bytes:
     if not DATA_FILE.fullmatch(name) or not (folder / name).is_file():
         raise _damaged(folder / name, "it is missing")
     data = (folder / name).read_bytes()
@@ -152,5 +175,5 @@ def _checksum(manifest: dict[str, Any]) -> str:
     return digest(json.dumps(manifest, sort_keys=True).encode())
 
 
-def _damaged(path: Path, cause: str) -> DeepcrossError:
+def _damaged(path: Location, cause: str) -> DeepcrossError:
     return DeepcrossError(f"{path} is damaged: {cause}. Restore it from a copy, or train again.")

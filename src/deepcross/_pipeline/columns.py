@@ -27,7 +27,9 @@ class Columns(NamedTuple):
 
 def find_columns(rows: LabelledLog, settings: Settings, dialect: Dialect) -> Columns:
     """Roles are found on the joined rows, so they are those that a join by hand would give."""
-    files = open_tables(parse_joins(settings.join), dialect, rows.log.columns)
+    files = open_tables(
+        parse_joins(settings.join), dialect, rows.log.columns, partitions=settings.partitions
+    )
     specs = find_specs(files, rows.log, label=rows.target.column, time=settings.time)
     tables = [read_table(file.log, spec) for file, spec in zip(files, specs, strict=True)]
     shares = check_matches(rows, tables)

@@ -1,7 +1,7 @@
 """The estimator's `X` and `y` as a log, by scikit-learn's conventions."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +10,8 @@ from sklearn.utils.validation import check_array
 
 from deepcross._data import Column, Log, log_columns, names
 from deepcross._data.readers.frames import Frame
+from deepcross._data.selection import rows_in, window_of
+from deepcross._data.window import Window
 from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError
 from deepcross._pipeline.sources import Schema
@@ -26,15 +28,22 @@ class FrameSource:
     y: ArrayLike
     y_name: str = "y"  # For messages.
     dialect: Dialect = Dialect()  # noqa: RUF009  (it is frozen)
+    window: Window | None = None
 
     @property
     def digests(self) -> tuple[str, ...]:
         return ()
 
+    def selected(self, settings: Settings, schema: Schema | None = None) -> Self:
+        return replace(self, window=window_of(settings, schema.columns if schema else ()))
+
     def without(self, known_digests: Collection[str]) -> Self:
         return self
 
     def open(self, settings: Settings, schema: Schema | None = None) -> LabelledLog:
+        return within(self.window, self._open_all(settings, schema))
+
+    def _open_all(self, settings: Settings, schema: Schema | None) -> LabelledLog:
         X = _checked(self.X)
         if schema:
             log = open_frame(X, schema.columns)
@@ -50,6 +59,15 @@ class FrameSource:
         else:
             target = find_target(self.y, taken_names=log.columns, positive=settings.positive)
         return LabelledLog(log, target, read_labels(target, self.y, rows=len(X), name=self.y_name))
+
+
+def within(window: Window | None, rows: LabelledLog) -> LabelledLog:
+    """Those of a frame's rows that are in the window, if there is one."""
+    if not window:
+        return rows
+    mask = rows_in(window, rows.log)
+    labels = None if rows.labels is None else rows.labels[mask]
+    return replace(rows, log=rows.log.only(mask), labels=labels)
 
 
 def open_frame(X: Any, columns: Sequence[Column]) -> Log:

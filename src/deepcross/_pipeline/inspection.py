@@ -30,5 +30,7 @@ class Inspection(NamedTuple):
 
 def inspect_log(source: Source, settings: Settings) -> Inspection:
     """For a source that holds its label in a column."""
-    columns, tables = find_columns(source.open(settings), settings, source.dialect)
+    columns, tables = find_columns(
+        source.selected(settings).open(settings), settings, source.dialect
+    )
     return Inspection(columns, [table.spec for table in tables])

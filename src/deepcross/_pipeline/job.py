@@ -48,24 +48,28 @@ def prepare(
     are named in `explicit_settings`.
     """
     known = init_model.metadata.file_digests if init_model and not settings.allow_seen else ()
-    unseen = train.without(known)
-    if unseen is None:
-        return None
     joins = parse_joins(settings.join)
-    paths = {
-        "join": [join.as_setting() for join in joins if join.is_file]
-    }  # A model can keep these.
+    kept_joins = {"join": [join.as_setting() for join in joins if join.is_file]}  # No frames.
+    schema = None
     if init_model:
-        settings = inherit_settings(init_model.settings, settings.updated(paths), explicit_settings)
-        columns = inherit_columns(init_model.columns, settings)
-        rows = unseen.open(settings, Schema(init_model.target, columns))
+        settings = inherit_settings(
+            init_model.settings, settings.updated(kept_joins), explicit_settings
+        )
+        schema = Schema(init_model.target, inherit_columns(init_model.columns, settings))
+    unseen = train.selected(settings, schema).without(known)
+    if unseen is None:
+        if joins:
+            logger.warning("with no new rows the model keeps its tables. Give --join to export.")
+        return None
+    if init_model and schema:
+        rows, columns = unseen.open(settings, schema), schema.columns
         _warn_of_new_columns(rows, columns)
         tables = refreshed(init_model.tables, joins, train.dialect)
         check_matches(rows, tables)
     else:
         rows = unseen.open(settings)
         columns, tables = find_columns(rows, settings, train.dialect)
-        settings = settings.updated(paths)
+        settings = settings.updated(kept_joins)
         logger.info(roles_table(columns))  # Shown early, while the user can still change them.
     _suggest_time(columns, settings)
     impressions = _impressions_column(columns)

@@ -7,7 +7,6 @@ import logging
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from deepcross._errors import DeepcrossError
 from deepcross._metrics import Metrics
@@ -18,6 +17,7 @@ from deepcross._pipeline import training
 from deepcross._pipeline.job import Job, prepare
 from deepcross._pipeline.sources import Source
 from deepcross._settings import Settings
+from deepcross._stores import PathOrUri, locate
 from deepcross._tables import stored
 from deepcross._threads import limit_library_threads
 from deepcross._training.checkpoint import Checkpoint
@@ -36,8 +36,8 @@ class Run:
     valid: Source | None = None
     settings: Settings
     explicit_settings: Collection[str] = ()  # See `prepare`.
-    init_model: Path | None = None
-    out: Path
+    init_model: PathOrUri | None = None
+    out: PathOrUri
     resume: bool = False
 
     def execute(self, init_method: str = "env://") -> Metrics | None:
@@ -50,7 +50,7 @@ class Run:
                     save = until_saved.enter_context(folder.reserve(self.out))
                 else:
                     logger.setLevel(logging.ERROR)
-                init_model = folder.load(self.init_model) if self.init_model else None
+                init_model = None if self.init_model is None else folder.load(self.init_model)
                 job = prepare(
                     self.train,
                     self.valid,
@@ -80,12 +80,12 @@ class Run:
         is_restart = any(group.all_gather_object(was_restarted()))
         if not group.is_leader:
             return None
-        out = self.out.resolve()
-        path = out.with_name(f"{out.name}.checkpoint")
+        out, scratch = locate(self.out).resolve(), job.settings.scratch
+        path = out.parent / f"{out.name}.checkpoint"
         if is_restart and not self.resume:
             with suppress(DeepcrossError):  # The last attempt may have ended before it wrote one.
-                return Checkpoint(path, identity, resume=True)
-        return Checkpoint(path, identity, resume=self.resume)
+                return Checkpoint(path, identity, resume=True, scratch=scratch)
+        return Checkpoint(path, identity, resume=self.resume, scratch=scratch)
 
 
 def job_identity(job: Job, valid_digests: Sequence[str], world_size: int) -> str:

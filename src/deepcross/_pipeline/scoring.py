@@ -4,19 +4,35 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from deepcross._data import Log, column_named, log_columns, names, open_log
-from deepcross._data.readers.paths import digest, list_files
+from deepcross._data.readers.paths import Listable, describe
+from deepcross._data.selection import parts_in, window_of
+from deepcross._data.window import Window
 from deepcross._dataset.events import Events
 from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError
 from deepcross._model.model import Model
-from deepcross._settings import Role
+from deepcross._settings import Role, Settings
 from deepcross._targets.labelled import LabelledLog
 
 
-def open_for(model: Model, data: Sequence[str], dialect: Dialect) -> Log:
-    """Open a log for a model to score. It may lack the label."""
-    expected = log_columns(model.columns)
-    return model.joined(open_log(data, dialect, expected=expected, label=model.target.column))
+def open_for(
+    models: Sequence[Model], data: Sequence[Listable], dialect: Dialect, given: Settings
+) -> Log:
+    """Open a log for the first model to score, and any others to be compared on.
+
+    It may lack the label. The window of time is the `given` one, never that of the training.
+    """
+    model, name = models[0], describe(data)
+    expected, label = log_columns(model.columns), model.target.column
+    if window := scoring_window(model, given):
+        data = parts_in(window, data, dialect, expected=expected, label=label)
+    partitions = given.partitions or any(each.settings.partitions for each in models)
+    log = open_log(data, dialect, expected=expected, label=label, partitions=partitions, name=name)
+    return model.joined(log)
+
+
+def scoring_window(model: Model, given: Settings) -> Window | None:
+    return window_of(given.updated({"time": model.settings.time}), model.columns)
 
 
 def with_label(model: Model, log: Log, label: str | None = None) -> LabelledLog:
@@ -51,22 +67,6 @@ def rows_to_explain(model: Model, rows: LabelledLog) -> Log | LabelledLog:
     """The rows with any labels. A total is no single click or non-click, so it gets none."""
     are_totals = model.column_in(rows.log, Role.impressions)
     return rows if has_labels(rows) and not are_totals else rows.log
-
-
-def training_files(
-    models: Sequence[Model], data: Sequence[str], dialect: Dialect
-) -> dict[str, str]:
-    """The names of the files in `data` that one of the models was trained on, by digest."""
-    known = {file_digest for model in models for file_digest in model.metadata.file_digests}
-    files = {}
-    for path in list_files(data):
-        if (file_digest := digest(path)) in known:
-            try:
-                open_for(models[0], [str(path)], dialect)
-            except DeepcrossError:
-                continue  # It has no rows. The empty parts of a daily job are alike every day.
-            files[file_digest] = str(path)
-    return files
 
 
 def _relabelled(rows: LabelledLog, name: str) -> LabelledLog:

@@ -2,14 +2,15 @@
 
 import functools
 import logging
-import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol, Self
 
-from deepcross._data import Column, Label, log_columns, names, open_log
-from deepcross._data.readers.paths import digest, list_files
-from deepcross._data.readers.versions import FileVersion
+from deepcross._data import Column, Label, Log, log_columns, names, open_log
+from deepcross._data.log import missing_column
+from deepcross._data.readers.parts import Part, hash_files
+from deepcross._data.readers.paths import Listable, describe, list_files
+from deepcross._data.selection import parts_in, window_of
 from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError
 from deepcross._settings import Settings
@@ -37,6 +38,9 @@ class Source(Protocol):
     def digests(self) -> tuple[str, ...]:
         """The digest of each file."""
 
+    def selected(self, settings: Settings, schema: Schema | None = None) -> Self:
+        """The source with only the rows from the settings' `since` to their `until`."""
+
     def without(self, known_digests: Collection[str]) -> Self | None:
         """The source without copies and without known files. None if nothing is left."""
 
@@ -46,51 +50,90 @@ class Source(Protocol):
 
 @dataclass
 class FileSource:
-    paths: Sequence[str | os.PathLike[str]]  # Files, folders and globs.
+    paths: Sequence[Listable]  # Files, folders and globs.
     dialect: Dialect
     label: str | None = None  # The label's column, which a schema makes optional.
+    scratch: str = ""  # For the copies of a store's objects that hashing makes.
 
-    @functools.cached_property
+    @property
     def digests(self) -> tuple[str, ...]:
-        return tuple(map(digest, list_files(self.paths)))
+        hash_files(self._parts, self.scratch)
+        return tuple(part.digest for part in self._parts)
+
+    def selected(self, settings: Settings, schema: Schema | None = None) -> Self:
+        if window := window_of(settings, schema.columns if schema else ()):
+            parts = parts_in(
+                window,
+                self.paths,
+                self.dialect,
+                expected=self._expected(settings, schema),
+                label=schema.target.column if schema else None,
+                scratch=settings.scratch,
+            )
+        else:
+            parts = self._parts
+        if settings.partitions:  # Their values are then part of a file's digest.
+            parts = [part.with_partition_columns() for part in parts]
+        return replace(self, paths=parts, scratch=settings.scratch)
 
     def without(self, known_digests: Collection[str]) -> Self | None:
-        files: dict[str, FileVersion] = {}
-        for path in list_files(self.paths):
-            version = FileVersion(path)  # The rows that are read must be those that are hashed.
-            file_digest = digest(path)
-            if file_digest in files:
-                logger.warning(f"skipping {path}: it is the same as {files[file_digest].path}")
-            elif file_digest in known_digests:
-                logger.warning(f"skipping {path}: the model has already been trained on it")
+        kept: dict[str, Part] = {}
+        for part, digest in zip(self._parts, self.digests, strict=True):
+            name = part.file.name
+            if digest in kept:
+                logger.warning(f"skipping {name}: it is the same as {kept[digest].file.name}")
+            elif not part.known_as.isdisjoint(known_digests):
+                logger.warning(f"skipping {name}: the model has already been trained on it")
             else:
-                files[file_digest] = version
-        if not files:
-            return None
-        remaining = replace(self, paths=list(files.values()))
-        remaining.digests = tuple(files)  # This spares reading the files once more.
-        return remaining
+                kept[digest] = part
+        return replace(self, paths=list(kept.values())) if kept else None
 
     def open(self, settings: Settings, schema: Schema | None = None) -> LabelledLog:
-        if schema:
-            return self._open_with_schema(settings, schema)
-        if self.label is None:
-            raise DeepcrossError(
-                "train needs to know the column of clicks.\nGive it as --label COL."
-            )
-        named = [*settings.named_roles(), *settings.history_columns]
-        expected = [self.label, *(column for column, _, _ in named)]
-        log = open_log(self.paths, self.dialect, expected=expected)
-        return LabelledLog(log, Target(Label(self.label, settings.positive)))
+        target = self._target(settings, schema)
+        expected = self._expected(settings, schema)
+        log = open_log(
+            self._parts,
+            self.dialect,
+            expected=expected,
+            label=schema.target.column if schema else None,
+            partitions=settings.partitions,
+            scratch=settings.scratch,
+            name=describe(self.paths),
+        )
+        if not schema:
+            _check_unread_partitions(log, [*expected, *settings.features])
+        return LabelledLog(log, target)
 
-    def _open_with_schema(self, settings: Settings, schema: Schema) -> LabelledLog:
+    @functools.cached_property
+    def _parts(self) -> list[Part]:
+        """Listed once, since the rows that are read must be those that are hashed."""
+        return list_files(self.paths)
+
+    def _expected(self, settings: Settings, schema: Schema | None) -> list[str]:
+        if schema:
+            return log_columns(schema.columns)
+        named = [*settings.named_roles(), *settings.history_columns]
+        return [self._target(settings, None).column, *(column for column, _, _ in named)]
+
+    def _target(self, settings: Settings, schema: Schema | None) -> Target:
+        if not schema:
+            if self.label is None:
+                raise DeepcrossError(
+                    "train needs to know the column of clicks.\nGive it as --label COL."
+                )
+            return Target(Label(self.label, settings.positive))
         label = schema.target.label
         if self.label and not names.match([self.label], [label.name]):
             raise DeepcrossError(
                 f'the label of the model to go on from is "{label.name}", not "{self.label}".\n'
                 "Give the column that name, or train a new model."
             )
-        expected = log_columns(schema.columns)
-        log = open_log(self.paths, self.dialect, expected=expected, label=label.name)
-        label = Label(label.name, settings.positive or label.positive)
-        return LabelledLog(log, replace(schema.target, label=label))
+        return replace(schema.target, label=Label(label.name, settings.positive or label.positive))
+
+
+def _check_unread_partitions(log: Log, named: Sequence[str]) -> None:
+    """Raise if a setting names a column that only --partitions would add."""
+    first = log.parts[0]
+    for name in named:
+        if names.is_among(name, first.partition) and not names.is_among(name, log.columns):
+            raise missing_column(name, log.columns, first.file.name)

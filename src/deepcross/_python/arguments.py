@@ -1,16 +1,15 @@
 """From the arguments of a call to settings, dialects, logs and events."""
 
-import dataclasses
 import numbers
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
 
 import pyarrow as pa
 from sklearn.utils import check_random_state
 
-from deepcross._data import Log
 from deepcross._dataset.events import Events
 from deepcross._dialect import Dialect
 from deepcross._engine.torch_state import torch_defaults
@@ -18,8 +17,8 @@ from deepcross._errors import DeepcrossError, did_you_mean
 from deepcross._keywords import advising_keywords
 from deepcross._model.model import Model
 from deepcross._pipeline.events import as_events, open_events, require_history
-from deepcross._pipeline.frames import FrameSource, open_frame
-from deepcross._pipeline.scoring import open_for, with_label
+from deepcross._pipeline.frames import FrameSource, open_frame, within
+from deepcross._pipeline.scoring import open_for, scoring_window, with_label
 from deepcross._pipeline.sources import Schema
 from deepcross._settings import Settings
 from deepcross._targets.labelled import LabelledLog
@@ -60,7 +59,7 @@ def read_settings(keywords: Mapping[str, Any]) -> Settings:
 def read_dialect(options: DialectOptions) -> Dialect:
     if not isinstance(options, Mapping | None):
         raise DeepcrossError(f'dialect takes a dict such as {{"delimiter": ";"}}, not {options!r}.')
-    known = [field.name for field in dataclasses.fields(Dialect)]
+    known = [each.name for each in fields(Dialect)]
     for key, value in (options or {}).items():
         if key not in known:
             raise DeepcrossError(f'dialect has no key "{key}". {did_you_mean(str(key), known)}')
@@ -78,29 +77,37 @@ def paths_in(X: Any) -> list[str]:
     )
 
 
-def open_rows(model: Model, X: Any, dialect: Dialect) -> Log:
-    """Rows for a model to score, from files or from memory."""
-    if paths := paths_in(X):
-        return open_for(model, paths, dialect)
-    return open_frame(X, model.columns)
+@dataclass(frozen=True, kw_only=True)
+class RowReader:
+    """Opens rows and events for the first model to score, and any others to be compared on."""
 
+    models: Sequence[Model]
+    dialect: Dialect
+    given: Settings = field(default_factory=Settings)  # Its `partitions`, `since` and `until`.
 
-def open_labelled(model: Model, X: Any, y: Any, dialect: Dialect) -> LabelledLog:
-    """Like `open_rows`. `y` is the labels, or their column's name, or None for the model's own."""
-    if y is None or isinstance(y, str):
-        return with_label(model, open_rows(model, X, dialect), y)
-    if paths_in(X):
-        raise labels_apart_from_files("y")
-    return FrameSource(X, y).open(model.settings, Schema(model.target, model.columns))
+    def open(self, X: Any, y: Any = None) -> LabelledLog:
+        """`y` is the labels, or their column's name, or None for the model's own, if `X` has it."""
+        model, is_column = self.models[0], y is None or isinstance(y, str)
+        if paths := paths_in(X):
+            if not is_column:
+                raise labels_apart_from_files("y")
+            return with_label(model, open_for(self.models, paths, self.dialect, self.given), y)
+        if is_column:
+            rows = with_label(model, open_frame(X, model.columns), y)
+        else:
+            rows = FrameSource(X, y).open(model.settings, Schema(model.target, model.columns))
+        return within(scoring_window(model, self.given), rows)
 
+    def events(self, events: Any) -> Events | None:
+        """Open paths, a table that has the label's column, or a pair `(X, y)`."""
+        if not (isinstance(events, tuple) and len(events) == 2) or paths_in(events[0]):
+            return open_events(self.models, events, self.dialect, partitions=self.given.partitions)
+        require_history(self.models)
+        X, y = events
+        return [as_events(self.models[0], self.without_window().open(X, y))] if len(X) else []
 
-def read_events(models: Sequence[Model], given: Any, dialect: Dialect) -> Events | None:
-    """Open paths, a table that has the label's column, or a pair `(X, y)`."""
-    if not (isinstance(given, tuple) and len(given) == 2) or paths_in(given[0]):
-        return open_events(models, given, dialect)
-    require_history(models)
-    X, y = given
-    return [as_events(models[0], open_labelled(models[0], X, y, dialect))] if len(X) else []
+    def without_window(self) -> Self:
+        return replace(self, given=Settings(partitions=self.given.partitions))
 
 
 def labels_apart_from_files(name: str) -> DeepcrossError:

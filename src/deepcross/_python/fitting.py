@@ -2,7 +2,6 @@
 
 from contextlib import nullcontext
 from dataclasses import replace
-from pathlib import Path
 
 import joblib
 
@@ -14,6 +13,7 @@ from deepcross._pipeline.runs import job_identity, train_with_checkpoint
 from deepcross._pipeline.sources import Source
 from deepcross._pipeline.training import SINGLE_PROCESS, OnValidation
 from deepcross._settings import Settings
+from deepcross._stores import Location
 from deepcross._training.checkpoint import Checkpoint
 
 
@@ -23,7 +23,7 @@ def fit_model(
     settings: Settings,
     *,
     init_model: Model | None,
-    checkpoint_path: Path | None,
+    checkpoint_path: Location | None,
     resume: bool,
     on_validation: OnValidation,
 ) -> Model:
@@ -39,7 +39,9 @@ def fit_model(
         if checkpoint_path:
             hashed = replace(job, file_digests=job.file_digests or _digests(train))
             identity = job_identity(hashed, _digests(valid) if valid else (), world_size=1)
-            checkpoint = Checkpoint(checkpoint_path, identity, resume=resume)
+            checkpoint = Checkpoint(
+                checkpoint_path, identity, resume=resume, scratch=settings.scratch
+            )
         model = train_with_checkpoint(job, SINGLE_PROCESS, checkpoint, on_validation)
         if checkpoint:
             checkpoint.remove()

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from deepcross._data import Label, log_columns, open_log
+from deepcross._data.selection import window_of
+from deepcross._data.window import Window
 from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError
-from deepcross._pipeline.frames import FrameSource
+from deepcross._pipeline.frames import FrameSource, within
 from deepcross._pipeline.sources import FileSource, Schema, Source
 from deepcross._python.arguments import labels_apart_from_files, paths_in
 from deepcross._settings import Settings
@@ -22,15 +24,22 @@ class TableSource:
     X: Any
     label: str | None  # A schema makes it optional.
     dialect: Dialect
+    window: Window | None = None
 
     @property
     def digests(self) -> tuple[str, ...]:
         return ()
 
+    def selected(self, settings: Settings, schema: Schema | None = None) -> Self:
+        return replace(self, window=window_of(settings, schema.columns if schema else ()))
+
     def without(self, known_digests: Collection[str]) -> Self:
         return self
 
     def open(self, settings: Settings, schema: Schema | None = None) -> LabelledLog:
+        return within(self.window, self._open_all(settings, schema))
+
+    def _open_all(self, settings: Settings, schema: Schema | None) -> LabelledLog:
         if schema is None:
             assert self.label is not None
             log = open_log(self.X, expected=[self.label])

@@ -42,6 +42,8 @@ def read_cells(batch: Batch, name: str, column: TableColumn) -> pa.Array:
 
 def blank_pattern(column: TableColumn) -> str:
     """A regular expression for the texts that hold no value, which the ONNX graph uses too."""
-    others = {Role.multi: column.form or LIST_SEPARATOR, Role.text: WORD_BREAKS}
-    blanks = any_of(" " + others.get(column.role, "")) + "*"
+    if column.role is Role.text:
+        return rf"(?:{any_of(WORD_BREAKS)}*| *\\N *)"
+    separator = (column.form or LIST_SEPARATOR) if column.role is Role.multi else ""
+    blanks = any_of(f" {separator}") + "*"
     return rf"{blanks}(?:\\N)?{blanks}"

@@ -25,7 +25,9 @@ def refreshed(tables: Sequence[Table], joins: Sequence[Join], dialect: Dialect) 
         )
     specs = [table.spec for table in tables]
     fresh: dict[int, TableFile] = {}
-    for file in open_tables(joins, dialect, [key for s in specs for key in s.keys.values()]):
+    keys = [key for spec in specs for key in spec.keys.values()]
+    # A column that the model does not read is left out, so those of folders do no harm.
+    for file in open_tables(joins, dialect, keys, partitions=True):
         number = _closest(specs, file)
         if fresh.setdefault(number, file) is not file:
             raise DeepcrossError(

@@ -135,7 +135,7 @@ def _checked_order(
     rows = np.flatnonzero(np.all([pc.is_valid(column) for column in keys], axis=0))
     if not len(rows):
         raise DeepcrossError(
-            f'{file.name}: every row has an empty key.\nName the keys with "on" in the setting join.'
+            f'{file.name}: every row has an empty key.\nName other keys with "on".'
         )
     if (empty := len(times) - len(rows)) and any(c.role is not Role.ignored for c in spec.columns):
         logger.info(f"{file.name}: skipping {empty:,} of its rows, whose key is empty")

@@ -26,12 +26,19 @@ class TableFile(NamedTuple):
     name: str  # Without its folder, which a model should not keep.
 
 
-def open_tables(joins: Sequence[Join], dialect: Dialect, keys: Sequence[str]) -> list[TableFile]:
-    """Open each table. `keys` are the columns that it may share with the log."""
+def open_tables(
+    joins: Sequence[Join], dialect: Dialect, keys: Sequence[str], *, partitions: bool
+) -> list[TableFile]:
+    """Open each table. `keys` are the columns that it may share with the log.
+
+    Daily snapshots may have their date only in their folders, so a time implies `partitions`.
+    """
     files = []
     for number, join in enumerate(joins, 1):
         expected = [*(join.on.values() or keys), *filter(None, [join.valid_from])]
-        log = open_log(join.table, dialect, expected=expected)
+        log = open_log(
+            join.table, dialect, expected=expected, partitions=bool(join.valid_from or partitions)
+        )
         if not join.is_file:
             log.name = f"table {number}"
         parts = [part for part in PurePath(log.name).parts if not re.search(r"[*?]", part)]

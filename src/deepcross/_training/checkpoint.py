@@ -13,8 +13,9 @@ import safetensors.torch
 import torch
 
 from deepcross._errors import DeepcrossError
-from deepcross._files import atomic_write
+from deepcross._files import atomic_write, scratch_folder_of
 from deepcross._locks import temporary_folder
+from deepcross._stores import Location
 
 MIN_SECONDS = 1.0  # Between two writes.
 INTERVAL_FACTOR = 30  # The next write waits this many times as long as the last one took.
@@ -24,13 +25,18 @@ logger = logging.getLogger("deepcross")
 
 
 class Checkpoint:
-    """`job` is a hash of all that decides the result: the data, the settings and the workers."""
+    """`job` is a hash of all that decides the result: the data, the settings and the workers.
 
-    def __init__(self, path: Path, job: str, *, resume: bool) -> None:
-        self._path, self._job = path, job
+    A checkpoint in a store passes through the folder `scratch`.
+    """
+
+    def __init__(self, path: Location, job: str, *, resume: bool, scratch: str = "") -> None:
+        self._path, self._job, self._scratch = path, job, scratch
         self._due = time.monotonic() + MIN_SECONDS
-        self._resumes = resume and path.exists()
-        if path.exists():
+        exists = path.exists()
+        self._resumes = resume and exists
+        if exists:
+            self._saved = self._local_file()
             self._check()
         elif resume:
             logger.info(f"there is no {path}, so training starts from the beginning")
@@ -44,7 +50,10 @@ class Checkpoint:
         header = {"version": VERSION, "job": self._job, "progress": json.dumps(progress)}
         header["checksum"] = _checksum(header, tensors, tensors.__getitem__)
         # Safetensors writes a temporary file of its own. After a kill, it goes with the folder.
-        with atomic_write(self._path) as draft, temporary_folder(draft.parent) as folder:
+        with (
+            atomic_write(self._path, scratch=self._scratch) as draft,
+            temporary_folder(draft.parent) as folder,
+        ):
             try:
                 safetensors.torch.save_file(dict(tensors), folder / "state", metadata=header)
             except safetensors.SafetensorError as error:  # Such as a full disk.
@@ -57,7 +66,7 @@ class Checkpoint:
         """The progress, if there is a job to resume."""
         if not self._resumes:
             return None
-        with safetensors.safe_open(self._path, "pt") as file:
+        with safetensors.safe_open(self._saved, "pt") as file:
             progress: dict[str, Any] = json.loads(file.metadata()["progress"])
         return progress
 
@@ -67,7 +76,7 @@ class Checkpoint:
         if (progress := self.saved_progress()) is None:
             return None
         self._resumes = False
-        with safetensors.safe_open(self._path, "pt") as file:
+        with safetensors.safe_open(self._saved, "pt") as file:
             shapes = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
             if shapes != {name: list(tensor.shape) for name, tensor in tensors.items()}:
                 raise self._unusable("it was written on another kind of device")
@@ -78,9 +87,16 @@ class Checkpoint:
     def remove(self) -> None:
         self._path.unlink(missing_ok=True)
 
+    def _local_file(self) -> Path:
+        if isinstance(self._path, Path):
+            return self._path
+        copy = scratch_folder_of(self, self._scratch) / "checkpoint"
+        self._path.download(copy)
+        return copy
+
     def _check(self) -> None:
         try:
-            with safetensors.safe_open(self._path, "pt") as file:
+            with safetensors.safe_open(self._saved, "pt") as file:
                 header = file.metadata() or {}
             job = header["job"]
         except (safetensors.SafetensorError, KeyError, OSError):
@@ -100,7 +116,7 @@ class Checkpoint:
             raise self._unusable("the data, the settings or the number of workers have changed")
 
     def _is_intact(self) -> bool:
-        with safetensors.safe_open(self._path, "pt") as file:
+        with safetensors.safe_open(self._saved, "pt") as file:
             header = dict(file.metadata())
             saved = header.pop("checksum", None)
             return bool(saved == _checksum(header, file.keys(), file.get_tensor))

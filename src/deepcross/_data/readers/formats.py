@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from deepcross._data.readers.delimited import DelimitedFile
+from deepcross._data.readers.files import File, LocalFile
 from deepcross._data.readers.jsonl import JsonLinesFile
 from deepcross._data.readers.libsvm import LibsvmFile, is_libsvm
 from deepcross._data.readers.parquet import ParquetFile
 from deepcross._data.readers.reader import Reader
-from deepcross._data.readers.text import TextFile, open_decompressed
+from deepcross._data.readers.text import TextFile, decompressed
 from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError
+from deepcross._stores import StoreError
 
 _UNPACK = "Unpack it, and name the files that it holds."
 _DECOMPRESS = "Decompress it first. Only text in gzip or zstd is read as it is."
@@ -41,21 +43,29 @@ _VOWPAL_WABBIT_LINE = re.compile(
 )
 
 
-def open_file(path: Path, dialect: Dialect, expected: Sequence[str]) -> Reader:
+def open_file(file: File, dialect: Dialect, expected: Sequence[str]) -> Reader:
     """Choose the reader by the file's first bytes, since files are often misnamed."""
-    if is_parquet(path):
-        return ParquetFile(path)
+    if _is_parquet(file):
+        return ParquetFile(file)
     try:
-        text = TextFile(path, dialect.encoding)
+        text = TextFile(file, dialect.encoding)
+    except StoreError:
+        raise
     except DeepcrossError as error:
-        raise _binary_format_error(path) or error from None
-    if is_json_lines(path, text.head):
+        raise _binary_format_error(file) or error from None
+    reader = _open_text(text, dialect, expected)
+    text.forget_head()
+    return reader
+
+
+def _open_text(text: TextFile, dialect: Dialect, expected: Sequence[str]) -> Reader:
+    if is_json_lines(PurePath(text.name), text.head):
         return JsonLinesFile(text, expected)
     if dialect.delimiter is None:
         if _is_vowpal_wabbit(text):
             raise DeepcrossError(
-                f"{path} is in Vowpal Wabbit's format, which is not read.\nSave its rows as CSV or "
-                "JSON Lines, with a column to a feature. If it is a table, give --delimiter."
+                f"{text.name} is in Vowpal Wabbit's format, which is not read.\nSave its rows as "
+                "CSV or JSON Lines, with a column to a feature. If it is a table, give --delimiter."
             )
         if is_libsvm(text):
             return LibsvmFile(text, expected)
@@ -63,25 +73,28 @@ def open_file(path: Path, dialect: Dialect, expected: Sequence[str]) -> Reader:
 
 
 def is_parquet(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(5) in (b"PAR1\x15", b"PAR1\x00") or path.suffix == ".parquet"
+    return _is_parquet(LocalFile(path))
 
 
-def is_json_lines(path: Path, head: str) -> bool:
+def _is_parquet(file: File) -> bool:
+    return file.location.suffix == ".parquet" or file.start in (b"PAR1\x15", b"PAR1\x00")
+
+
+def is_json_lines(path: PurePath, head: str) -> bool:
     starts_like_json = re.match(r'\s*(\[\s*)?\{\s*["}]', head)
     return bool(starts_like_json) or ".jsonl" in path.suffixes or ".ndjson" in path.suffixes
 
 
-def _binary_format_error(path: Path) -> DeepcrossError | None:
+def _binary_format_error(file: File) -> DeepcrossError | None:
     """Build the error for a file that is not text, if its first bytes show what it is."""
     try:
-        with open_decompressed(path) as stream:
+        with decompressed(file) as stream:
             start = stream.read(512)
     except OSError:
         return None
     for pattern, name, remedy in _BINARY_FORMATS:
         if re.match(pattern, start):
-            return DeepcrossError(f"{path} is {name}, which is not read.\n{remedy}")
+            return DeepcrossError(f"{file.name} is {name}, which is not read.\n{remedy}")
     return None
 
 

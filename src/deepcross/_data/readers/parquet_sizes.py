@@ -14,7 +14,9 @@ _PROBED_GROUPS = 8
 _PROBED_ROWS = 1024
 
 
-def cell_bytes(path: str, metadata: pq.FileMetaData, columns: Sequence[str]) -> dict[str, float]:
+def cell_bytes(
+    source: pa.NativeFile, metadata: pq.FileMetaData, columns: Sequence[str]
+) -> dict[str, float]:
     """The mean size of a cell of each column, in the row group where it is largest.
 
     A dictionary stores a large value once for any number of rows, so the stored size may be far too
@@ -30,28 +32,27 @@ def cell_bytes(path: str, metadata: pq.FileMetaData, columns: Sequence[str]) -> 
         if _has_text_dictionary([group.column(leaf) for group in groups.values()])
     }
     sizes = {}
-    with pa.OSFile(path) as source:
-        file = pq.ParquetFile(
-            source,
-            metadata=metadata,
-            read_dictionary=list(encoded),
-            pre_buffer=False,
-            buffer_size=1 << 16,
-        )
-        for name in columns:
-            stored = {}  # The bytes in each row group.
-            size = values = 0.0  # The most bytes and the most values to a row, in any row group.
-            for number, group in groups.items():
-                chunks = [group.column(leaf) for leaf in leaves[name]]
-                stored[number] = sum(chunk.total_uncompressed_size for chunk in chunks)
-                size = max(size, stored[number] / group.num_rows)
-                values = max(values, sum(chunk.num_values for chunk in chunks) / group.num_rows)
-            value_bytes = 8
-            if encoded.intersection(leaves[name]):
-                rows = min(_PROBED_ROWS, batch_rows([size]))
-                for number in heapq.nlargest(_PROBED_GROUPS, stored, key=stored.__getitem__):
-                    value_bytes = max(value_bytes, _probe_dictionary(file, number, name, rows))
-            sizes[name] = max(size, values * value_bytes)
+    file = pq.ParquetFile(
+        source,
+        metadata=metadata,
+        read_dictionary=list(encoded),
+        pre_buffer=False,
+        buffer_size=1 << 16,
+    )
+    for name in columns:
+        stored = {}  # The bytes in each row group.
+        size = values = 0.0  # The most bytes and the most values to a row, in any row group.
+        for number, group in groups.items():
+            chunks = [group.column(leaf) for leaf in leaves[name]]
+            stored[number] = sum(chunk.total_uncompressed_size for chunk in chunks)
+            size = max(size, stored[number] / group.num_rows)
+            values = max(values, sum(chunk.num_values for chunk in chunks) / group.num_rows)
+        value_bytes = 8
+        if encoded.intersection(leaves[name]):
+            rows = min(_PROBED_ROWS, batch_rows([size]))
+            for number in heapq.nlargest(_PROBED_GROUPS, stored, key=stored.__getitem__):
+                value_bytes = max(value_bytes, _probe_dictionary(file, number, name, rows))
+        sizes[name] = max(size, values * value_bytes)
     return sizes
 
 

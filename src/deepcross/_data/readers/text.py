@@ -1,6 +1,7 @@
 """A text file, perhaps compressed, as a stream of UTF-8."""
 
 import codecs
+import contextlib
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross._data.limits import BATCH_BYTES, BATCH_ROWS, MAX_ROW_BYTES
+from deepcross._data.readers.files import File
 from deepcross._errors import DeepcrossError
 
 # The compression formats, by the magic bytes that start a file.
@@ -34,11 +36,20 @@ def open_decompressed(path: Path) -> pa.NativeFile:
     return pa.input_stream(pa.OSFile(str(path)), compression=compression)
 
 
-class TextFile:
-    """A text file, read in blocks. ``head`` holds its first lines, for detecting the format."""
+@contextlib.contextmanager
+def decompressed(file: File) -> Iterator[pa.NativeFile]:
+    """Like `open_decompressed`, for a file of a log, wherever it is."""
+    compression = _COMPRESSION.get(file.start[:3])
+    with file.open() as raw:
+        yield pa.input_stream(raw, compression=compression, buffer_size=file.buffer_size)
 
-    def __init__(self, path: Path, encoding: str) -> None:
-        self.name = str(path)
+
+class TextFile:
+    """A text file, read in blocks."""
+
+    def __init__(self, file: File, encoding: str) -> None:
+        self.name = file.name
+        self._file = file
         self._encoding = encoding
         start = next(self._read_bytes(MAX_ROW_BYTES), b"").removeprefix(codecs.BOM_UTF8)
         self._newline = b"\r" if b"\r" in start and b"\n" not in start else b"\n"
@@ -47,7 +58,8 @@ class TextFile:
             start = start[: start.rfind(self._newline) + 1]
             if not start:
                 raise self.row_too_long_error(1)
-        self.head = self.decode(Block(start, 1))
+        self._head: str | None = self.decode(Block(start, 1))
+        self._head_bytes = len(start)
         if (nul := start.find(b"\0")) >= 0:
             raise DeepcrossError(
                 f"{self.name}, line {1 + self.count_lines(start[:nul])}: text has no NUL bytes, "
@@ -55,6 +67,18 @@ class TextFile:
             )
         mean_line_bytes = len(start) // (start.count(self._newline) + 1) + 1
         self._block_bytes = min(BATCH_BYTES, BATCH_ROWS * mean_line_bytes)
+
+    @property
+    def head(self) -> str:
+        """The first lines, for detecting the format."""
+        if self._head is not None:
+            return self._head
+        start = next(self._read_bytes(MAX_ROW_BYTES), b"").removeprefix(codecs.BOM_UTF8)
+        return self.decode(Block(start[: self._head_bytes], 1))
+
+    def forget_head(self) -> None:
+        """Free the first lines, since a log may have thousands of files. They can be read again."""
+        self._head = None
 
     def blocks(self) -> Iterator[Block]:
         """Yield the whole file in blocks of about one batch, each ending with a line break."""
@@ -102,7 +126,7 @@ class TextFile:
     def _read_bytes(self, size: int) -> Iterator[bytes]:
         """Yield the file `size` bytes at a time, decompressed and transcoded to UTF-8."""
         try:
-            with open_decompressed(Path(self.name)) as raw:
+            with decompressed(self._file) as raw:
                 stream = pa.transcoding_input_stream(raw, self._encoding, "utf-8")
                 while data := stream.read(size):
                     yield data
