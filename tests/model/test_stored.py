@@ -46,7 +46,8 @@ def onnx_scores(path, rows):
         return values.fillna("").astype(str).to_numpy(object)
 
     scorer = Scorer(path)
-    return scorer.score({i.name: tensor(rows[i.column], i.role) for i in scorer.inputs})[0]
+    required = [entry for entry in scorer.inputs if not entry.table]
+    return scorer.score({i.name: tensor(rows[i.column], i.role) for i in required})[0]
 
 
 def key_paths(value, path=""):
@@ -70,8 +71,8 @@ def test_no_stored_model_depends_on_todays_defaults(cases):
     upgraded = manifest.parse(json.loads((cases / "v1" / "manifest.json").read_text()))
     settings = {field.name for field in dataclasses.fields(Settings)}
     unused = Recipe.large.setting_names if upgraded.settings["recipe"] == "small" else []
-    history = ["user", "item", "delay", "history_size"]  # Off, unless it names columns.
-    assert settings - set(upgraded.settings) <= {*ROLE_SETTINGS, *unused, *history}
+    off = ["user", "item", "delay", "history_size", "join", "partitions", "since", "until"]
+    assert settings - set(upgraded.settings) <= {*ROLE_SETTINGS, *unused, *off}
 
 
 @pytest.mark.parametrize("path", MODELS, ids=name_of)
@@ -105,6 +106,12 @@ def test_an_update_of_a_stored_model_learns_what_changed(path):
 def test_the_first_stored_onnx_file_gives_its_scores():
     rows, scores = results(STORED / "version-1" / "model")
     assert onnx_scores(STORED / "version-1" / "model.onnx", rows) == pytest.approx(scores, abs=1e-6)
+
+
+@pytest.mark.parametrize("cases", VERSIONS[1:], ids=name_of)
+def test_a_stored_onnx_file_keeps_its_tables(cases):
+    rows, scores = results(cases / "tables")
+    assert onnx_scores(cases / "tables.onnx", rows) == pytest.approx(scores, abs=1e-6)
 
 
 @pytest.mark.parametrize("cases", VERSIONS, ids=name_of)

@@ -38,6 +38,7 @@ CASES = {
     "from": "--negative-rate 0.5",
     "workers": "--workers 2",
     "history": "--time time --user country --item ad_category --delay 1h",
+    "tables": "--time time --join ads.csv --text slogan",
 }
 SERVED = "from"
 
@@ -48,6 +49,21 @@ def log(rows, seed):
     times = pd.date_range(start, start + pd.Timedelta(days=4), rows).floor("min")
     titles = np.random.default_rng(seed).normal(size=(rows, 3)).round(2).tolist()
     return frame.assign(time=times.astype(str), weight=1 + np.arange(rows) % 3, title=titles)
+
+
+def ads():
+    """A side table with two versions of each row, of which the second starts among the new rows."""
+    names = ["fashion", "travel", "games", "finance", "food", "cars", "sports"]
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"ad_category": names * 2, "time": ["2024-03-01"] * 7 + ["2024-03-14"] * 7}
+    )
+    return table.assign(
+        brand=rng.choice(["acme", "orbit"], 14),
+        budget=rng.random(14).round(2),
+        slogan=[" ".join(rng.choice(["Été", "sale!", "NEW"], 2)) for _ in range(14)],
+        logo=rng.normal(size=(14, 2)).round(2).tolist(),
+    )
 
 
 def run(*args):
@@ -87,6 +103,7 @@ def main(out):
     first, new = log(2000, seed=0), log(60, seed=2)
     first.to_csv("first.csv", index=False)
     log(1000, seed=1).to_csv("second.csv", index=False)
+    ads().to_csv("ads.csv", index=False)
     settings = TINY | {"statistics": 2, "max_values": 40}
     scores = {}
     for case, flags in CASES.items():
@@ -101,7 +118,8 @@ def main(out):
     pd.concat([log(200, seed=1), new]).to_csv(out / "events.csv", index=False)
     with_history = deepcross.load(out / "history")
     scores["events"] = with_history.predict_proba(new, events=out / "events.csv")[:, 1]
-    run("export", out / "history", "--out", out / "history.onnx")
+    for case in ("history", "tables"):
+        run("export", out / case, "--out", out / f"{case}.onnx")
 
     run("export", out / SERVED, "--out", out / "model.onnx")
     (out / "replies.json").write_text(json.dumps(list(replies(out / "model.onnx", new))) + "\n")
