@@ -15,6 +15,7 @@ import pytest
 
 from deepcross._cli import main
 from deepcross._data.synthetic import ad_log
+from deepcross._data.synthetic_warehouse import write_warehouse
 from deepcross._settings import Settings
 
 ROOT = Path(__file__).parent.parent
@@ -30,8 +31,9 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, serving):
     monkeypatch.chdir(tmp_path)
+    write_warehouse(tmp_path, rows_per_day=600)
     pyarrow.csv.write_csv(ad_log(2000), "clicks.csv")
     pyarrow.csv.write_csv(ad_log(500, seed=1), "new.csv")
     for number, day in enumerate(["monday", "tuesday", "wednesday"]):
@@ -54,6 +56,12 @@ def test_examples_run(page, tmp_path, monkeypatch):
                 with pytest.raises(SystemExit) as ending:
                     main(args)
                 assert (program, ending.value.code) == ("deepcross", 0), line
+    if page.name == "tutorial.md":
+        [request] = re.findall(r"curl localhost:8000/rank -d '(.*?)'", page.read_text(), re.DOTALL)
+        with serving("model.onnx") as server:
+            _, reply = server.ask("/rank", request.encode())
+        assert sorted(reply) == ["model_version", "ranking"]
+        assert len({entry["probability"] for entry in reply["ranking"]}) == 3
 
 
 def prose(page):

@@ -11,27 +11,33 @@ from typer import Context, Option
 
 from deepcross._cli.output import show
 from deepcross._errors import DeepcrossError
+from deepcross._stores import local_path
 from deepcross._text import table
 
-TRAINING_ROWS, NEW_ROWS = 50_000, 10_000
+TRAINING_ROWS, NEW_ROWS, DAILY_ROWS = 50_000, 10_000, 6_000
 SERVER_PACKAGES = ("httptools", "onnx", "onnxruntime", "prometheus_client", "starlette", "uvicorn")
 MARKER = ".deepcross-demo"  # Shows that a folder is the demo's own, and may be written again.
 
 
 def demo(
     context: Context,
-    out: Annotated[Path, Option(metavar="DIR", help="Folder for the demo's files.")] = Path("demo"),
+    folder: Annotated[
+        str, Option("--out", metavar="DIR", help="Folder for the demo's files.")
+    ] = "demo",
 ) -> None:
     """Train, evaluate, predict and explain, on a synthetic ad log. Then rank a live feed."""
     from deepcross._cli.demo_feed import show_feed, write_csv
     from deepcross._data.synthetic import PLANTED, ad_log
+    from deepcross._data.synthetic_warehouse import write_warehouse
 
+    out = local_path(folder, "--out")
     _claim(out)
     out = out.absolute() if str(out).startswith("-") else out  # Or its files would pass for flags.
     log, new = out / "clicks.csv", out / "new.csv"
     model, scores = out / "model", out / "scores.csv"
     for seed, (path, rows) in enumerate([(log, TRAINING_ROWS), (new, NEW_ROWS)]):
         write_csv(ad_log(rows, seed), path)
+    write_warehouse(out / "warehouse", DAILY_ROWS)  # For the tutorial.
     show(
         f"Generated a synthetic ad log: {TRAINING_ROWS:,} rows in {log}, {NEW_ROWS:,} in {new}.\n"
         f"Its planted crosses are {', '.join(' x '.join(pair) for pair in PLANTED)}.\n"
