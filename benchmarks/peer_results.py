@@ -41,7 +41,7 @@ def measure(peer: str, folder: Path) -> Figures:
         return _best_fuxictr(folder, numeric)
     if peer in ("realmlp", "tabm"):
         return run_peer("tabkit", "tabkit.py", peer, folder, *numeric)
-    refit = ["--refit"] if split.time else []
+    refit = ["--refit"] if split.time and peer == "catboost" else []
     return run_peer("classic", "classic.py", peer, folder, *refit, *numeric)
 
 
