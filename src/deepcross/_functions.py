@@ -63,4 +63,6 @@ def tune(
     with called_from_python(X, start):
         options = read_dialect(dialect)
         train, valid = training_source(X, y, options), validation_source(X_val, y_val, y, options)
-        return fitted_estimator(_tune.tune(train, valid, start, minutes=minutes, out=out))
+        best = fitted_estimator(_tune.tune(train, valid, start, minutes=minutes, out=out))
+    best.join = start.join  # A model's settings hold no data frames.
+    return best

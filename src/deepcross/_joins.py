@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 from deepcross._errors import DeepcrossError, did_you_mean
 
 JoinSetting = str | dict[str, Any]  # A path, or the fields of a `Join`. From Python, also a frame.
+
+FRAME = "<a data frame>"  # Stands in a saved model's settings for a table that had no path.
 
 _EXAMPLE = '{table = "ads.csv", on = {ad_id = "id"}, valid_from = "updated"}'
 
@@ -50,6 +52,13 @@ class Join:
     @property
     def is_file(self) -> bool:
         return isinstance(self.table, str)
+
+    def as_saved(self) -> JoinSetting:
+        return (self if self.is_file else replace(self, table=FRAME)).as_setting()
+
+    @property
+    def was_frame(self) -> bool:
+        return self.is_file and self.table == FRAME
 
     def as_setting(self) -> JoinSetting:
         options = {"on": self.on, "valid_from": self.valid_from}

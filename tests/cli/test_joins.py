@@ -48,6 +48,8 @@ def test_every_command_on_a_joined_model(deepcross, refused, here, ads):
     assert "would both replace" in refused(f"{predict} old.csv --join fresh.csv")
     ads.drop(columns="ad_id").to_csv("other.csv", index=False)
     assert "has the keys of none" in refused(f"{predict} other.csv")
+    deepcross(f"{TRAIN}2 --join old.csv --ignore ad_format")
+    assert "did not keep it" in refused("evaluate joined2 later.csv --by ad_format")
     assert "without side tables" in refused("export model --out m.onnx --join old.csv")
     assert "one of the inputs" in refused("predict joined later.csv --out old.csv --join old.csv")
 

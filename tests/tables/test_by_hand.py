@@ -6,10 +6,12 @@ import zipfile
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from sklearn.base import clone
 
 import deepcross
 from deepcross import DeepcrossError
 from deepcross._dataset.spool import Spool
+from deepcross._joins import FRAME
 
 
 def same(one, other):
@@ -70,6 +72,37 @@ def test_fresher_tables_replace_the_models(joined, by_hand, fit, warehouse):
     updated = fit(new, init_model=joined, join=[ads])
     wanted = fit(warehouse.by_hand(new, ads=ads).drop(columns="extra"), init_model=by_hand)
     same(updated.predict_proba(new), wanted.predict_proba(warehouse.by_hand(new, ads=ads)))
+
+
+def test_a_model_names_all_its_tables_and_no_window(fit, warehouse, tmp_path):
+    for name in ("users", "fresh"):
+        warehouse.users.to_csv(tmp_path / f"{name}.csv", index=False)
+    log = warehouse.log[:500].assign(day="2024-03-01")
+    tables = [tmp_path / "users.csv", warehouse.ads]
+    first = fit(log, join=tables, time="day", until="2024-03-02", epochs=1)
+    later = warehouse.new.assign(day="2024-03-02")
+    fit(later, init_model=first, join=[tmp_path / "fresh.csv"]).save(tmp_path / "model")
+    loaded = deepcross.load(tmp_path / "model")
+    assert (loaded.join, first._model.settings.until) == ((str(tmp_path / "fresh.csv"), FRAME), "")
+    with pytest.raises(DeepcrossError, match="table 2 of these settings was a data frame"):
+        clone(loaded).fit(log, "click")
+    assert "brand" in loaded.fit(later[::2], init_model=first).roles_
+
+
+def test_a_broken_copy_of_a_table_gets_a_warning(joined, warehouse, caplog):
+    joined.predict_proba(warehouse.new, join=[warehouse.users[:150].assign(country=None)])
+    assert "lacks 50% of the keys" in caplog.text
+    assert 'has "country" in 0% of its rows' in caplog.text
+
+
+def test_a_table_may_be_joined_on_two_keys_and_refreshed(fit, warehouse, tmp_path):
+    users = warehouse.users[["user_id", "country"]]
+    users.to_csv(path := tmp_path / "users.csv", index=False)
+    log = warehouse.log[:500].assign(friend=lambda rows: rows["user_id"] // 2)
+    model = fit(log, join=[path, {"table": path, "on": {"friend": "user_id"}}], epochs=1)
+    expected = model.predict_proba(log.assign(users_country="US", friend_country="US"))
+    known = log["user_id"] < 300
+    same(model.predict_proba(log, join=[users.assign(country="US")])[known], expected[known])
 
 
 def test_the_gate_knows_the_training_rows_of_a_joined_model(joined, warehouse):

@@ -6,6 +6,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 
+import deepcross
 from deepcross import DeepcrossError
 from deepcross._data.values import times
 from deepcross._data.values.objects import from_objects
@@ -120,3 +121,23 @@ def test_daily_snapshots_in_folders_are_versions(fit, tmp_path):
     by_hand = log.assign(price=[1, 2] * 50 + [3, 4] * 50)
     assert np.array_equal(model.predict_proba(log), model.predict_proba(by_hand))
     assert not np.array_equal(model.predict_proba(log), model.predict_proba(log.assign(price=1)))
+
+
+def test_columns_that_end_a_version_are_left_out(data):
+    log, prices, _ = data
+    table = prices.sort_values("time")
+    table["valid_to"] = table.groupby(["site", "ad"])["time"].shift(-1)
+    table["is_current"] = table["valid_to"].isna()
+    found = deepcross.inspect(log, "click", time="time", join=[table])
+    assert [c["role"] for c in found["columns"][-3:]] == ["numeric", "ignored", "ignored"]
+
+
+def test_a_date_of_both_folders_is_no_key(tmp_path):
+    for day in ("2024-03-01", "2024-03-02"):
+        log = pd.DataFrame({"click": [0, 1], "ad": ["a", "b"], "ts": f"{day}T12:00"})
+        for name, rows in {"logs": log, "ads": log[["ad"]].assign(price=[1.5, 2])}.items():
+            (tmp_path / name / f"date={day}").mkdir(parents=True)
+            rows.to_csv(tmp_path / name / f"date={day}" / "0.csv", index=False)
+    settings = {"time": "ts", "partitions": True, "join": [tmp_path / "ads"]}
+    [join] = deepcross.inspect(tmp_path / "logs", "click", **settings)["joins"]
+    assert (join["on"], join["valid_from"], join["match_share"]) == ({"ad": "ad"}, "date", 1)

@@ -59,6 +59,10 @@ class Log:
         first = _format(self._readers[0])
         return first.implied_roles if isinstance(first, LibsvmFile) else {}
 
+    def source_of(self, column: str) -> str:
+        """Where a column comes from, for a message."""
+        return self.name
+
     @property
     def unjoined(self) -> "Log":
         """The log without the columns of any side tables."""

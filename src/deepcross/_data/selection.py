@@ -168,6 +168,7 @@ class _Chooser:
             raise NoRows(
                 f"{name} has no rows {self._window}.{found}\nGive another --since or --until."
             )
+        logger.info(f"{name}: reading only the rows {self._window}")
 
     def _takes_folder(self, part: Part, log: Log | None) -> bool:
         """Whether a file with no times of its own is in the window. Raise if nothing tells."""

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from deepcross._data.values.categories import BOOLEANS, RESPELLINGS
+from deepcross._data.values.categories import BOOLEANS, RESPELLINGS, join_lists
 from deepcross._data.values.times import Times, iso_texts
 from deepcross._data.values.vectors import to_vectors
+from deepcross._data.values.words import to_words
 from deepcross._export import values
 from deepcross._export.graph import Graph, Value
 from deepcross._export.times import instant
@@ -48,7 +49,10 @@ class TableGraph:
             given = graph.optional_input(name, np.array("", object))
             encoded = cells.fill_null("").dictionary_encode()
             codes = graph.op("Gather", encoded.indices.to_numpy(), self._rows)
-            own = graph.op("Gather", encoded.dictionary.to_numpy(zero_copy_only=False), codes)
+            texts = encoded.dictionary
+            if column.role is Role.text:  # The graph finds words that are ready at less cost.
+                texts = join_lists(to_words(texts), " ")
+            own = graph.op("Gather", texts.to_numpy(zero_copy_only=False), codes)
             return given.op("RegexFullMatch", pattern=blank_pattern(column)).where(own, given)
         given = graph.optional_input(name, stored[NO_MATCH, ...])
         return given.op("IsNaN").where(graph.op("Gather", stored, self._rows), given)

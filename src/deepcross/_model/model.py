@@ -21,7 +21,7 @@ from deepcross._metrics import Metrics
 from deepcross._model.member import Member, mean_outputs
 from deepcross._progress import progress
 from deepcross._settings import Role, Settings
-from deepcross._tables.fresh import refreshed
+from deepcross._tables.fresh import refreshed, replacements
 from deepcross._tables.joined import columns_to_read, joined
 from deepcross._tables.matches import Matches
 from deepcross._tables.table import Table
@@ -68,8 +68,8 @@ class Model:
 
     def with_tables(self, joins: Iterable[Any] | None, dialect: Dialect) -> "Model":
         """The model with fresher copies of some side tables, given as for the setting `join`."""
-        fresh = parse_joins(() if joins is None else joins)
-        return replace(self, tables=refreshed(self.tables, fresh, dialect))
+        files = replacements(self.tables, parse_joins(() if joins is None else joins), dialect)
+        return replace(self, tables=refreshed(self.tables, files))
 
     def column_in(self, log: Log, role: Role) -> str:
         """The model's column of that role if this log has it, and otherwise an empty name."""

@@ -13,7 +13,7 @@ from deepcross._pipeline.columns import check_matches, find_columns
 from deepcross._pipeline.inherit import inherit_columns, inherit_settings
 from deepcross._pipeline.sources import Schema, Source
 from deepcross._settings import Role, Settings
-from deepcross._tables.fresh import refreshed
+from deepcross._tables.fresh import refreshed, replacements
 from deepcross._tables.joined import joined
 from deepcross._tables.table import Table
 from deepcross._targets.labelled import LabelledLog
@@ -49,12 +49,11 @@ def prepare(
     """
     known = init_model.metadata.file_digests if init_model and not settings.allow_seen else ()
     joins = parse_joins(settings.join)
-    kept_joins = {"join": [join.as_setting() for join in joins if join.is_file]}  # No frames.
     schema = None
     if init_model:
-        settings = inherit_settings(
-            init_model.settings, settings.updated(kept_joins), explicit_settings
-        )
+        joins = [join for join in joins if not join.was_frame]  # The model has those tables.
+        given = settings.updated({"join": init_model.settings.join})
+        settings = inherit_settings(init_model.settings, given, explicit_settings)
         schema = Schema(init_model.target, inherit_columns(init_model.columns, settings))
     unseen = train.selected(settings, schema).without(known)
     if unseen is None:
@@ -64,13 +63,18 @@ def prepare(
     if init_model and schema:
         rows, columns = unseen.open(settings, schema), schema.columns
         _warn_of_new_columns(rows, columns)
-        tables = refreshed(init_model.tables, joins, train.dialect)
-        check_matches(rows, tables)
+        files = replacements(init_model.tables, joins, train.dialect)
+        tables = refreshed(init_model.tables, files)
+        check_matches(rows, [table for table in tables if table.cells])
+        joins = [
+            replace(old, table=files[number].join.table) if number in files else old
+            for number, old in enumerate(parse_joins(settings.join))
+        ]
     else:
         rows = unseen.open(settings)
         columns, tables = find_columns(rows, settings, train.dialect)
-        settings = settings.updated(kept_joins)
         logger.info(roles_table(columns))  # Shown early, while the user can still change them.
+    settings = settings.updated({"join": [join.as_saved() for join in joins]})
     _suggest_time(columns, settings)
     impressions = _impressions_column(columns)
 

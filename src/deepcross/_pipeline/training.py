@@ -132,7 +132,7 @@ def fit(
     return Model(
         target=target,
         columns=dataset.columns,
-        settings=job.settings,
+        settings=job.settings.updated({"since": "", "until": ""}),  # A later run has its own.
         encoder=dataset.encoder.with_known_vectors({}),
         tables=[table.select(_columns_read(dataset.encoder)) for table in job.tables],
         members=members,

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from deepcross._data import Batch
 from deepcross._data.values.categories import LIST_SEPARATOR, join_lists
-from deepcross._data.values.times import Times, iso_texts
+from deepcross._data.values.times import iso_texts
 from deepcross._data.values.vectors import to_vectors
-from deepcross._data.values.words import WORD_BREAKS, any_of, to_words
+from deepcross._data.values.words import WORD_BREAKS, any_of
 from deepcross._settings import Role
 from deepcross._tables.table import TableColumn
 
@@ -28,13 +28,10 @@ def read_cells(batch: Batch, name: str, column: TableColumn) -> pa.Array:
         return pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1], mask=is_missing)
     # Respelling depends on the column's vocabulary, so it is left to the feature.
     if column.role is Role.time:
-        clock = batch.times(name, column.form).clock
-        text = pa.array(iso_texts(Times(clock, clock)), pa.string())
+        text = pa.array(iso_texts(batch.times(name, column.form)), pa.string())
     elif column.role is Role.multi:
         separator = column.form or LIST_SEPARATOR
         text = join_lists(batch.lists(name, separator=separator, respellings={}), separator)
-    elif column.role is Role.text:
-        text = join_lists(batch.convert(name, to_words), " ")
     else:
         text = batch.categories(name, respellings={})
     return pc.if_else(pc.match_substring_regex(text, f"^{blank_pattern(column)}$"), None, text)

@@ -11,6 +11,7 @@ from deepcross._data import Batch, Log, names
 from deepcross._data.batch import Converted
 from deepcross._data.limits import batch_rows
 from deepcross._data.values.times import Times
+from deepcross._errors import DeepcrossError
 from deepcross._tables.cells import read_cells
 from deepcross._tables.table import Table
 
@@ -103,8 +104,17 @@ class JoinedLog(Log):
     def unjoined(self) -> Log:
         return self._unjoined
 
+    def source_of(self, column: str) -> str:
+        return next((t.spec.name for t in self.tables if column in t.cells), self.name)
+
     def batches(self, columns: Sequence[str], *, labelled: bool = False) -> Iterator[Batch]:
         spellings = names.match(columns, self.columns)
+        for table in self.tables:
+            for name in names.match(set(columns) - spellings.keys(), table.spec.left_out):
+                raise DeepcrossError(
+                    f'the model does not read the column "{name}" of {table.spec.name}, and so '
+                    f"did not keep it.\nAdd the column to {self.name}."
+                )
         columns = [
             spellings[name] if spellings.get(name) in self._cells else name for name in columns
         ]

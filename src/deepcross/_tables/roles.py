@@ -3,13 +3,17 @@
 import dataclasses
 from collections.abc import Collection, Sequence
 
+import numpy as np
+import pyarrow as pa
 from msgspec.structs import replace
 
 from deepcross._data import Column, names
+from deepcross._data.values.categories import to_text
 from deepcross._errors import DeepcrossError
 from deepcross._settings import Role, Settings
-from deepcross._tables.table import TableSpec
+from deepcross._tables.table import Table, TableSpec
 
+MIN_EARLIER_VERSIONS = 3
 _KEY_ROLES = (Role.categorical, Role.group, Role.ignored)
 
 
@@ -45,6 +49,24 @@ def with_joins(
     return list(by_name.values())
 
 
+def end_columns(table: Table) -> list[str]:
+    """The columns of a table of versions that tell if a later one came, such as `valid_to`.
+
+    Such a column has one value in every key's last version, and in no earlier one.
+    """
+    is_last = np.append(np.diff(table.key_ids) > 0, True)[1:]
+    if np.count_nonzero(~is_last) < MIN_EARLIER_VERSIONS:
+        return []
+    found = []
+    for name, cells in table.cells.items():
+        if not pa.types.is_nested(cells.type):
+            codes = to_text(cells[1:]).fill_null("").dictionary_encode().indices.to_numpy()
+            is_open = codes == np.bincount(codes[is_last]).argmax()
+            if is_open[is_last].mean() > 0.8 and is_open[~is_last].mean() < 0.02:
+                found.append(name)
+    return found
+
+
 def with_roles(
     spec: TableSpec, columns: Sequence[Column], for_history: Collection[str]
 ) -> TableSpec:
@@ -57,4 +79,5 @@ def with_roles(
             kept.append(replace(own, role=column.role, form=column.form))
         elif names.is_among(own.name, for_history):
             kept.append(replace(own, role=Role.categorical))
-    return replace(spec, columns=tuple(kept))
+    left_out = [name for name in spec.names if all(own.name != name for own in kept)]
+    return replace(spec, columns=tuple(kept), left_out=tuple(left_out))

@@ -31,6 +31,7 @@ class TableSpec(msgspec.Struct, frozen=True, kw_only=True):
     name: str  # Of its file, for messages.
     keys: dict[str, str]  # The table's name for each key column of the log.
     columns: tuple[TableColumn, ...]
+    left_out: tuple[str, ...] = ()  # Its columns that the model neither reads nor keeps.
     valid_from: str = ""  # The table's column of the time from which each row holds.
     time: str = ""  # With `valid_from`, the log's column of times.
     time_form: str = ""

@@ -106,8 +106,8 @@ def _check_named_lists(sample: Sample, given_separator: str | None) -> Guess:
         return _checked_lists(sample, LIST_SEPARATOR, reason="")
     if values.matching(rf"{IN_BRACKETS}|\{{[^|]*\}}").rows == values.rows > 0:
         raise DeepcrossError(
-            f'{sample.log.name}, column "{sample.name}": a list in brackets, such as '
-            f"{quote(values.text[0])}, would be misread.\n"
+            f'{sample.log.source_of(sample.name)}, column "{sample.name}": a list in brackets, '
+            f"such as {quote(values.text[0])}, would be misread.\n"
             "Write lists as a|b|c, or save the log as Parquet or JSON Lines."
         )
     separator = separators.likeliest_separator(sample.name, values, given_separator)
@@ -117,7 +117,7 @@ def _check_named_lists(sample: Sample, given_separator: str | None) -> Guess:
 
 
 def _check_named_vectors(sample: Sample) -> Guess:
-    place = f'{sample.log.name}, column "{sample.name}"'
+    place = f'{sample.log.source_of(sample.name)}, column "{sample.name}"'
     lengths = _vector_lengths(sample)
     if not len(lengths):
         raise DeepcrossError(

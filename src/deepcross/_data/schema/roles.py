@@ -177,7 +177,12 @@ def _guess_column(sample: Sample, list_separator: str | None, *, keep_row_id: bo
         guess = guess._replace(role=Role.categorical, reason="unique in every row")
     if guess.advice:
         logging.getLogger("deepcross").warning(
-            '%s, column "%s" is %s: %s. %s', log.name, name, guess.role, guess.reason, guess.advice
+            '%s, column "%s" is %s: %s. %s',
+            log.source_of(name),
+            name,
+            guess.role,
+            guess.reason,
+            guess.advice,
         )
     if guess.role is Role.categorical:
         sample.first_batch.warn_of_rounded_ids(name)

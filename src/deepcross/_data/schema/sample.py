@@ -47,7 +47,9 @@ class Sample:
         except BadCell as error:
             for batch in self.log.batches([self.name]):
                 batch.convert(self.name, conversion)
-            raise DeepcrossError(f'{self.log.name}, column "{self.name}": {error}') from None
+            raise DeepcrossError(
+                f'{self.log.source_of(self.name)}, column "{self.name}": {error}'
+            ) from None
 
     def count_values(self) -> ValueCounts:
         """The distinct canonical values, and the count of each."""
