@@ -25,8 +25,9 @@ from deepcross._features.kinds.categorical import CategoricalFeature
 from deepcross._model.member import Member
 from deepcross._settings import Recipe, Settings
 from deepcross._targets.counts import ClassCounts
-from deepcross._targets.loss import LogLoss
-from deepcross._targets.target import Target
+from deepcross._targets.label import LabelTarget
+from deepcross._targets.loss import JointLoss, LogLoss
+from deepcross._targets.targets import Targets
 from deepcross._threads import cores
 from deepcross._training.distributed import ProcessGroup
 from deepcross._training.fused_trainer import FusedTrainer
@@ -55,28 +56,37 @@ def prepare(
     dataset = Dataset(
         columns=[],
         encoder=encoder,
-        target=Target(Label("label")),
-        loss=LogLoss(counts),
+        targets=Targets([LabelTarget(Label("label"))]),
+        loss=JointLoss([LogLoss(counts)], counts.design_effect),
         shards=[shard],
         valid=shard,
         metadata=TrainingMetadata(),
         trains_on_valid_last=False,
         is_valid_held_out=False,
         has_thin_evidence=False,
-        column_strengths={},
+        column_strengths=[],
     )
     settings = Settings().updated({"device": "cpu"} | network)
     plan = TrainingPlan.create(
         settings, dataset, Recipe.small, members=1, threads=threads, group=group
     )
     layout = encoder.layout
-    bias = dataset.loss.initial_bias
+    biases = dataset.loss.initial_biases
     member = new_member(
-        layout, settings, Recipe.small, output_bias=bias, generator=torch.Generator()
+        layout,
+        settings,
+        Recipe.small,
+        positions=0,
+        output_biases=biases,
+        generator=torch.Generator(),
     )
     rows = dict(zip(layout.singles, map(pa.array, ids), strict=True))
     inputs = layout.assemble(rows, dense=np.empty((len(labels), 0), np.float32))
-    return member, plan, Block(inputs, labels.astype("f4"), np.ones(len(labels), "f4"))
+    return (
+        member,
+        plan,
+        Block(inputs, labels.astype("f4")[:, None], np.ones((len(labels), 1), "f4")),
+    )
 
 
 def own_speed(ids: np.ndarray, labels: np.ndarray, network: dict[str, Any]) -> tuple[float, int]:

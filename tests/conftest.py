@@ -17,8 +17,8 @@ from deepcross._data import Label, find_roles, open_log
 from deepcross._pipeline import training
 from deepcross._pipeline.job import Job
 from deepcross._settings import Settings
+from deepcross._targets.label import LabelTarget
 from deepcross._targets.labelled import LabelledLog
-from deepcross._targets.target import Target
 
 
 def pytest_runtest_setup(item):
@@ -49,7 +49,7 @@ def job():
             settings=settings,
             columns=find_roles(log, label, settings),
             tables=[],
-            train=LabelledLog(log, Target(label), impressions=settings.impressions),
+            train=LabelledLog(log, LabelTarget(label), impressions=settings.impressions),
             valid=None,
             init_model=None,
             file_digests=(),
@@ -68,7 +68,7 @@ def train(job):
 def score():
     """Gives a model's probabilities for a table."""
     return lambda model, table: np.concatenate(
-        [probabilities for _, probabilities in model.scores(open_log(pa.table(table)))]
+        [probabilities[:, 0] for _, probabilities in model.scores(open_log(pa.table(table)))]
     )
 
 

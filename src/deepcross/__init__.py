@@ -4,10 +4,18 @@ from typing import TYPE_CHECKING
 
 from deepcross._errors import DeepcrossError
 
-__all__ = ["DCNClassifier", "DeepcrossError", "__version__", "inspect", "load", "tune"]
+__all__ = [
+    "DCNClassifier",
+    "DCNRegressor",
+    "DeepcrossError",
+    "__version__",
+    "inspect",
+    "load",
+    "tune",
+]
 
 if TYPE_CHECKING:
-    from deepcross._estimator import DCNClassifier, load
+    from deepcross._estimator import DCNClassifier, DCNRegressor, load
     from deepcross._functions import inspect, tune
 
     __version__: str
@@ -18,7 +26,7 @@ else:
             from importlib.metadata import version
 
             return version("deepcross")
-        if name in ("DCNClassifier", "load"):
+        if name in ("DCNClassifier", "DCNRegressor", "load"):
             from deepcross import _estimator
 
             return getattr(_estimator, name)

@@ -1,52 +1,25 @@
-"""The pipeline as a scikit-learn classifier."""
+"""The scikit-learn classifier and regressor. Pickles name this module, so they must stay here."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
-from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
-from deepcross import _evaluation
-from deepcross._engine.torch_state import torch_defaults
-from deepcross._evaluation import plain
-from deepcross._evaluation.gate import read_range
-from deepcross._evaluation.tables import evaluation_tables
-from deepcross._explain.explanation import Explanation
-from deepcross._extras import needing_extra
-from deepcross._keywords import reword
-from deepcross._model import folder, pickle_v1, serialization
-from deepcross._model.model import Model, ValidationResult
-from deepcross._pipeline import scoring
-from deepcross._pipeline.frames import are_positions, input_names
-from deepcross._python.arguments import (
-    DialectOptions,
-    Joins,
-    PathName,
-    RowReader,
-    called_from_python,
-    paths_in,
-    read_dialect,
-    read_settings,
-)
-from deepcross._python.display import DisplayedDict, model_html
-from deepcross._python.fitting import fit_model
-from deepcross._python.sources import training_source, validation_source
-from deepcross._python.weights import WeightColumn
-from deepcross._settings import Settings, UncheckedSettings
-from deepcross._stores import locate, size_of
+from deepcross._model import folder, pickle_v1
+from deepcross._model.model import Model
+from deepcross._python.arguments import PathName
+from deepcross._python.estimator import DCN
+from deepcross._targets.label import LabelTarget
 
 # Pickle imports this module before it looks up the classes inside an estimator.
 pickle_v1.register_old_classes()
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type: ignore[misc]
+class DCNClassifier(ClassifierMixin, DCN):  # type: ignore[misc]
     """A Deep & Cross Network for two classes, on raw columns of any kind.
 
     It takes every setting of the TOML file as a keyword, with ``random_state`` for the seed.
@@ -66,288 +39,65 @@ class DCNClassifier(ClassifierMixin, BaseEstimator, UncheckedSettings):  # type:
     ['yes', 'no']
     """
 
-    random_state: int | np.random.RandomState | None = None
+    _first_is_number = False
 
-    def fit(
-        self,
-        X: Any,
-        y: ArrayLike | str | None = None,
-        *,
-        sample_weight: ArrayLike | None = None,
-        X_val: Any = None,
-        y_val: ArrayLike | str | None = None,
-        sample_weight_val: ArrayLike | None = None,
-        init_model: "DCNClassifier | PathName | None" = None,
-        checkpoint: PathName | None = None,
-        resume: bool = False,
-        callback: Callable[[dict[str, Any]], object] | None = None,
-        dialect: DialectOptions = None,
-    ) -> Self:
-        """Train, stopping early on ``X_val`` and ``y_val``, or else on rows held out of ``X``.
+    def predict_proba(self, X: Any, **options: Any) -> np.ndarray:
+        """The first label's calibrated probabilities, ``(n, 2)``, in the order of ``classes_``.
 
-        ``y`` is the labels, or the name of their column in ``X``.
-        ``init_model`` is a fitted estimator or a model folder to go on from, and is left as it is.
-        ``checkpoint`` is a file for the progress, from which a stopped fit goes on with ``resume``.
-        ``callback`` gets each check's ``epoch``, ``log_loss`` and ``auc``, as a dict.
+        It takes the keywords of `predict_outputs`.
         """
-        settings, previous = self._settings(), _model_of(init_model)
-
-        def on_validation(result: ValidationResult) -> None:
-            if callback:
-                callback(dataclasses.asdict(result))
-
-        with called_from_python(X, settings, out="checkpoint"):
-            weights = None
-            if sample_weight is not None or sample_weight_val is not None:
-                weights = WeightColumn.beside(X, previous)
-                settings = weights.named_in(settings)
-                X, X_val = weights.add_to_both(X, sample_weight, X_val, sample_weight_val)
-            options = read_dialect(dialect)
-            model = fit_model(
-                training_source(X, y, options, is_update=previous is not None),
-                validation_source(X_val, y_val, y, options),
-                settings,
-                init_model=previous,
-                checkpoint_path=None if checkpoint is None else locate(checkpoint),
-                resume=resume,
-                on_validation=on_validation,
-            )
-        return self._set_model(weights.forget(model) if weights else model)
-
-    def predict_proba(
-        self,
-        X: Any,
-        *,
-        events: Any = None,
-        join: Joins = None,
-        partitions: bool = False,
-        since: str = "",
-        until: str = "",
-        dialect: DialectOptions = None,
-    ) -> np.ndarray:
-        """Calibrated probabilities of shape ``(n, 2)``, in the order of ``classes_``.
-
-        ``events`` are labelled rows since training, for a model with ``user`` or ``item``: a table
-        that has the label's column, a pair ``(X, y)``, or the paths of files or folders.
-        ``join`` lists fresher copies of the model's side tables. With ``since`` or ``until``, only
-        the rows of that window are scored.
-        """
-        model = self._scoring_model(join, dialect)
-        with called_from_python(X, model.settings):
-            given = Settings(partitions=partitions, since=since, until=until)
-            reader = RowReader(models=[model], dialect=read_dialect(dialect), given=given)
-            scored = model.scores(reader.open(X).log, events=reader.events(events))
-            positive = np.concatenate([scores for _, scores in scored])
-        both = np.column_stack([1 - positive, positive])
-        return both[:, np.argsort(np.array(self._model.target.classes))]
+        positive, *_ = self.predict_outputs(X, **options).values()
+        return np.column_stack([1 - positive, positive])[:, np.argsort(_classes(self._model))]
 
     def predict(self, X: Any, **options: Any) -> np.ndarray:
-        """The likelier class of each row, with the keywords of `predict_proba`.
-
-        Clicks are rare, so that method usually says more.
-        """
+        """The likelier class of each row. Clicks are rare, so `predict_proba` usually says more."""
         likelier = self.predict_proba(X, **options).argmax(axis=1)
         return np.asarray(self.classes_[likelier])
-
-    def evaluate(
-        self,
-        X: Any,
-        y: ArrayLike | str | None = None,
-        *,
-        by: Iterable[str] = (),
-        group: str | None = None,
-        against: "DCNClassifier | PathName | None" = None,
-        against_column: str | None = None,
-        calibration: Sequence[float] | None = None,
-        negative_rate: float = 1.0,
-        allow_seen: bool = False,
-        events: Any = None,
-        join: Joins = None,
-        partitions: bool = False,
-        since: str = "",
-        until: str = "",
-        dialect: DialectOptions = None,
-    ) -> dict[str, Any]:
-        """Measure the model on rows whose clicks are known: what ``evaluate --json`` prints.
-
-        ``y`` is as in `fit`, and is by default the column that held the label in training. Each
-        keyword is the command's flag of that name. With ``against``, ``against_column`` or
-        ``calibration`` it is a gate, and the result's ``failed`` lists the checks that failed.
-        """
-        model, other = self._scoring_model(join, dialect), _model_of(against)
-        models = [model, other] if other else [model]
-        with called_from_python(X, model.settings):
-            given = Settings(
-                negative_rate=negative_rate,
-                allow_seen=allow_seen,
-                partitions=partitions,
-                since=since,
-                until=until,
-            )
-            reader = RowReader(models=models, dialect=read_dialect(dialect), given=given)
-            rows = reader.open(X, y)
-            evaluation = _evaluation.evaluate(
-                model,
-                rows,
-                by=[by] if isinstance(by, str) else list(map(str, by)),
-                group=group,
-                negative_rate=given.negative_rate,
-                allow_seen=given.allow_seen,
-                against=other,
-                against_column=against_column,
-                calibration=None if calibration is None else read_range(calibration),
-                files=rows.log.files_by_digest(),
-                events=scoring.with_label_of(rows, reader.events(events)),
-            )
-        name = "the other model" if isinstance(against, DCNClassifier) else against
-        tables = evaluation_tables(evaluation, baseline_name=str(name or against_column))
-        return DisplayedDict(plain.as_json(evaluation), tables)
-
-    def explain(
-        self,
-        X: Any,
-        y: ArrayLike | str | None = None,
-        *,
-        events: Any = None,
-        join: Joins = None,
-        partitions: bool = False,
-        since: str = "",
-        until: str = "",
-        dialect: DialectOptions = None,
-    ) -> Explanation:
-        """The crosses that the model uses on these rows, which are best not its training rows.
-
-        With labels, each cross is tested against them, and the report shows observed rates. Files
-        bring their own, and a table has those of ``y``, which is as in `fit`.
-        The keywords are those of `predict_proba`. By default, the labelled rows are the events.
-        """
-        model = self._scoring_model(join, dialect)
-        with called_from_python(X, model.settings):
-            given = Settings(partitions=partitions, since=since, until=until)
-            reader = RowReader(models=[model], dialect=read_dialect(dialect), given=given)
-            rows = reader.open(X, y)
-            is_labelled = y is not None or (bool(paths_in(X)) and scoring.has_labels(rows))
-            if events is None and is_labelled and model.encoder.history:
-                events = rows.log.parts or (X, y)
-            opened_events = scoring.with_label_of(rows, reader.events(events))
-
-            def encode_later(X: Any) -> list[pa.RecordBatch]:
-                with called_from_python(X, model.settings):
-                    log = reader.without_window().open(X).log
-                    batches = model.encoded(log, events=opened_events)
-                    return [encoded for _, encoded in batches]
-
-            source = scoring.rows_to_explain(model, rows) if is_labelled else rows.log
-            explanation = Explanation(
-                model,
-                (encoded for _, encoded in model.encoded(source, events=opened_events)),
-                encode_later,
-                files=rows.log.files_by_digest(),
-            )
-        explanation.notes = [reword(note) for note in explanation.notes]
-        return explanation
-
-    def export(
-        self,
-        path: PathName,
-        *,
-        quantize: bool = False,
-        join: Joins = None,
-        dialect: DialectOptions = None,
-    ) -> dict[str, Any]:
-        """Write one ONNX file that scores raw values. ``quantize`` stores the embeddings in int8.
-
-        The result's ``difference`` is the largest between the file's scores and the model's.
-        """
-        model = self._scoring_model(join, dialect)
-        with needing_extra("export"):
-            from deepcross._export import file
-
-        with called_from_python(None, model.settings, out="path"):
-            difference = file.export(model, path, int8=quantize)
-        return {"path": str(path), "bytes": size_of(locate(path)), "difference": difference}
-
-    def save(self, path: PathName) -> None:
-        """Write the model folder that `load` and the command line read."""
-        check_is_fitted(self)
-        folder.save(self._model, path)
-
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        """A notebook shows a fitted model's figures and columns, in place of its many settings."""
-        if not hasattr(self, "_model"):
-            return dict(super()._repr_mimebundle_(**options))
-        return {"text/plain": repr(self), "text/html": model_html(repr(self), self._model)}
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
-        tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds the model in its versioned format, and so names no private class."""
-        state = dict(super().__getstate__())
-        if model := state.pop("_model", None):
-            state["_manifest"], state["_contents"] = serialization.serialize(model)
-        return state
-
-    @torch_defaults()
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        if "_model" in state:
-            state["_manifest"], state["_contents"] = pickle_v1.serialize(state["_model"])
-        if "_manifest" in state:
-            stored = serialization.SerializedModel(state.pop("_manifest"), state.pop("_contents"))
-            state["_model"] = serialization.deserialize(stored)
-        super().__setstate__(state)
-
-    def _settings(self) -> Settings:
-        fields = dataclasses.fields(DCNClassifier)
-        return read_settings({field.name: getattr(self, field.name) for field in fields})
-
-    def _scoring_model(self, join: Joins, dialect: DialectOptions) -> Model:
-        """The fitted model, with any fresher tables, and the `threads` that are set now."""
-        check_is_fitted(self)
-        model = self._model
-        if join is not None:
-            with called_from_python(None, model.settings):
-                model = model.with_tables(join, read_dialect(dialect))
-        if self.threads == model.settings.threads:
-            return model
-        return dataclasses.replace(
-            model, settings=model.settings.updated({"threads": self.threads})
-        )
-
     def _set_model(self, model: Model) -> Self:
-        """Take a trained model, and set the attributes that scikit-learn expects of one."""
-        features = input_names(model.columns)
-        self._model = model
-        self.classes_ = np.sort(np.array(model.target.classes))
-        self.n_features_in_ = len(features)
-        self.roles_ = {column.name: str(column.role) for column in model.columns}
-        self.validation_ = dataclasses.asdict(model.validation)
-        del self.validation_["calibration"]  # It means nothing on the rows that fitted it.
-        self.history_ = list(map(dataclasses.asdict, model.history))
-        if not are_positions(features):
-            self.feature_names_in_ = np.array(features, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
-        return self
+        self.classes_ = np.sort(_classes(model))
+        return super()._set_model(model)
 
 
-def load(path: PathName) -> DCNClassifier:
-    """The fitted estimator in a folder that `DCNClassifier.save` or the command line wrote."""
+@dataclass(kw_only=True, eq=False, repr=False)
+class DCNRegressor(RegressorMixin, DCN):  # type: ignore[misc]
+    """A Deep & Cross Network for a number, which may be skewed or mostly zero.
+
+    It predicts the mean, in the number's own units. Its keywords, its data and its other methods
+    are those of `DCNClassifier`.
+
+    >>> import pyarrow as pa
+    >>> X, y = pa.table({"ad": ["shoes", "cars"] * 200}), [10.0, 30.0] * 200
+    >>> DCNRegressor(members=1, epochs=5, random_state=0).fit(X, y).predict(X[:2]).round(-1)
+    array([10., 30.])
+    """
+
+    _first_is_number = True
+
+    def predict(self, X: Any, **options: Any) -> np.ndarray:
+        """The first target's mean for each row. It takes the keywords of `predict_outputs`."""
+        first, *_ = self.predict_outputs(X, **options).values()
+        return first
+
+
+def load(path: PathName) -> DCNClassifier | DCNRegressor:
+    """The fitted estimator in a folder that `save` or the command line wrote."""
     return fitted_estimator(folder.load(path))
 
 
-def fitted_estimator(model: Model) -> DCNClassifier:
+def fitted_estimator(model: Model) -> DCNClassifier | DCNRegressor:
     """An estimator that holds a model, and has its settings as parameters."""
     parameters = dataclasses.asdict(model.settings)
-    return DCNClassifier(random_state=parameters.pop("seed"), **parameters)._set_model(model)
+    kind = DCNClassifier if model.targets.starts_with_label else DCNRegressor
+    return kind(random_state=parameters.pop("seed"), **parameters)._set_model(model)
 
 
-def _model_of(given: DCNClassifier | PathName | None) -> Model | None:
-    if isinstance(given, DCNClassifier):
-        check_is_fitted(given)
-        return given._model
-    return None if given is None else folder.load(given)
+def _classes(model: Model) -> np.ndarray:
+    """The negative and the positive class."""
+    assert isinstance(model.target, LabelTarget)
+    return np.array(model.target.classes)

@@ -37,6 +37,7 @@ class Role(StrEnum):
     """What a column is to the model."""
 
     label = auto()
+    target = auto()
     categorical = auto()
     numeric = auto()
     multi = auto()
@@ -46,6 +47,7 @@ class Role(StrEnum):
     weight = auto()
     impressions = auto()
     group = auto()
+    position = auto()
     ignored = auto()
 
 
@@ -96,6 +98,8 @@ class UncheckedSettings:
     """The fields that the estimator inherits. Scikit-learn forbids checking them before `fit`."""
 
     positive: Names = _setting((), "Label values that count as a click.")
+    label: Names = _setting((), "Further columns of two classes to predict.", role=Role.label)
+    target: Names = _setting((), "Further columns of numbers to predict.", role=Role.target)
     features: Names = _setting((), "The only columns to learn from; by default, all.")
     categorical: Names = _setting((), "Columns to read as categories.", role=Role.categorical)
     numeric: Names = _setting((), "Columns to read as numbers.", role=Role.numeric)
@@ -117,6 +121,9 @@ class UncheckedSettings:
     )
     group: str = _setting(
         "", "The column of rows shown together; a group is never split.", role=Role.group
+    )
+    position: str = _setting(
+        "", "The column of the slot in which each row was shown.", role=Role.position
     )
     join: tuple[JoinSetting, ...] = _setting((), "Side tables, such as those of users and items.")
     partitions: bool = _setting(False, "Read folders such as date=2024-03-15 as columns.")

@@ -81,8 +81,8 @@ def search(job: Job, *, seconds: float, on_best: Callable[[Model], None]) -> Mod
         _suggest(first, start)  # Tells the sampler where the search starts.
         for step, result in enumerate(best.history):
             first.report(result.log_loss, step)
-        study.tell(first, best.validation.log_loss)
-        _log_trial(first, f"log loss {best.validation.log_loss:.4f}", "the starting settings")
+        study.tell(first, best.validation_loss)
+        _log_trial(first, f"log loss {best.validation_loss:.4f}", "the starting settings")
         on_best(best)
 
         while monotonic() < deadline:
@@ -103,9 +103,9 @@ def search(job: Job, *, seconds: float, on_best: Callable[[Model], None]) -> Mod
                 study.tell(trial, state=TrialState.FAIL)
                 outcome = f"skipped, since {str(error).partition(':')[0]}"
             else:
-                study.tell(trial, model.validation.log_loss)
-                outcome = f"log loss {model.validation.log_loss:.4f}"
-                if model.validation.log_loss < best.validation.log_loss:
+                study.tell(trial, model.validation_loss)
+                outcome = f"log loss {model.validation_loss:.4f}"
+                if model.validation_loss < best.validation_loss:
                     best = model
                     on_best(best)
                     outcome += ", the best so far"

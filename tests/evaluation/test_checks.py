@@ -10,7 +10,7 @@ from deepcross._evaluation.gate import Gate
 from deepcross._evaluation.rows import ClassWeights, Rows
 from deepcross._evaluation.slices import PairedLoss, Slices
 from deepcross._evaluation.slicing import Slicing
-from deepcross._targets.target import Target
+from deepcross._targets.label import LabelTarget
 
 
 def simulated(rng, count, rate, *, factor=1.0, baseline_factor=1.0):
@@ -79,7 +79,7 @@ def test_many_slices_do_not_fail_an_equally_good_model(rate, rows_in_slice):
     """The two are about equally far off, in opposite directions. At 0.5%, most have no click."""
     rng, count = np.random.default_rng(0), 400 * rows_in_slice
     rows = simulated(rng, count, rate, factor=1.2, baseline_factor=0.82)
-    slices, start = Slices([Slicing("part")], Target(Label("y")), has_baseline=True), 0
+    slices, start = Slices([Slicing("part")], LabelTarget(Label("y")), has_baseline=True), 0
     for batch in open_log(pa.table({"part": np.arange(count) % 400})).batches(["part"]):
         slices.add(batch, rows.take(np.arange(start, start + len(batch))))
         start += len(batch)

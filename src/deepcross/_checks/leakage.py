@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross._features.encoder import Encoder
-from deepcross._features.rows import labels_of
 from deepcross._metrics import MetricAccumulator, Metrics
 
 LEAK_AUC, SUSPICIOUS_AUC = 0.98, 0.995  # Of one column, and of a whole model.
@@ -30,15 +29,16 @@ class ColumnStrength(NamedTuple):
     marked_share: float  # Of the clicks, those with a value that next to no non-click has.
 
 
-def column_strengths(encoder: Encoder, shuffled_rows: pa.RecordBatch) -> dict[str, ColumnStrength]:
+def column_strengths(
+    encoder: Encoder, shuffled_rows: pa.RecordBatch, labels: np.ndarray
+) -> dict[str, ColumnStrength]:
     """Each class is sampled apart, so that rare clicks are all used."""
-    labels = labels_of(shuffled_rows)
     by_class = [np.flatnonzero(labels == label) for label in (0, 1)]
     if min(map(len, by_class)) < MIN_CLASS_ROWS:
         return {}
-    rows = shuffled_rows.take(np.concatenate([rows[:MAX_CLASS_ROWS] for rows in by_class]))
+    chosen = np.concatenate([rows[:MAX_CLASS_ROWS] for rows in by_class])
+    rows, labels = shuffled_rows.take(chosen), labels[chosen].astype(int)
     weights = np.array([max(1, len(rows) / MAX_CLASS_ROWS) for rows in by_class])
-    labels = labels_of(rows).astype(int)
     strengths = {}
     for feature in encoder.features:
         groupings = [*feature.groupings(rows), feature.is_missing(rows)]

@@ -17,9 +17,10 @@ from deepcross._stores import locate
 
 Flags = Mapping[str, Any]  # The settings that were given on the command line, as they were typed.
 
+_COLUMNS = [name for name in ROLE_SETTINGS if name not in ("label", "target")]  # See `sources`.
 ROWS = ["partitions", "since", "until"]  # The flags of every command that reads a log.
 # Those of every command that finds roles.
-ROLES = [*ROWS, "positive", "features", *ROLE_SETTINGS, "user", "item", "list_separator", "join"]
+ROLES = [*ROWS, "positive", "features", *_COLUMNS, "user", "item", "list_separator", "join"]
 
 _FIELDS = {field.name: field for field in dataclasses.fields(Settings)}
 _METAVARS = {

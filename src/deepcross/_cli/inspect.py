@@ -2,7 +2,7 @@
 
 from deepcross._cli import options
 from deepcross._cli.dialect_flags import with_dialect_flags
-from deepcross._cli.flags import ROLES, Flags, read_settings, with_flags
+from deepcross._cli.flags import ROLES, Flags, with_flags
 from deepcross._cli.output import show, show_json
 from deepcross._dialect import Dialect
 
@@ -11,7 +11,8 @@ from deepcross._dialect import Dialect
 @with_dialect_flags
 def inspect(
     data: options.Data,
-    label: options.LabelColumn,
+    label: options.Labels = None,
+    target: options.Targets = None,
     config: options.Config = None,
     as_json: options.Json = False,
     *,
@@ -19,13 +20,14 @@ def inspect(
     dialect: Dialect,
 ) -> None:
     """Show the role that each column would have in training, and why."""
-    from deepcross._cli.column_names import is_column_of
+    from deepcross._cli.sources import source_and_settings
     from deepcross._data.schema.describe import roles_table
     from deepcross._pipeline.inspection import inspect_log
-    from deepcross._pipeline.sources import FileSource
 
-    settings = read_settings(config, flags, is_column_of(data, dialect, label))
-    found = inspect_log(FileSource(data, dialect, label), settings)
+    source, settings = source_and_settings(
+        data, labels=label, targets=target, config=config, flags=flags, dialect=dialect
+    )
+    found = inspect_log(source, settings)
     if as_json:
         show_json(found.as_json())
     else:

@@ -17,7 +17,14 @@ Data = Annotated[
 ]
 SavedModel = Annotated[str, Argument(metavar="MODEL", help="A folder that train wrote.")]
 NewModel = Annotated[str, Option("--out", metavar="MODEL", help="Folder to write the model to.")]
-LabelColumn = Annotated[str, Option("--label", metavar="COL", help="The column of clicks.")]
+Labels = Annotated[
+    list[str] | None,
+    Option("--label", metavar="COL", help="The column of clicks. Repeat it for other outcomes."),
+]
+Targets = Annotated[
+    list[str] | None,
+    Option("--target", metavar="COL", help="A column of numbers to predict. May be repeated."),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Valid = Annotated[
     list[str] | None,

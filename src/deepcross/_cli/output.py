@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from deepcross._text import printable, table
 
 if TYPE_CHECKING:
-    from deepcross._metrics import Metrics
+    from deepcross._model.model import Validation
 
 
 def show(text: str) -> None:
@@ -19,7 +19,7 @@ def show_json(value: object) -> None:
     show(json.dumps(value, indent=2))
 
 
-def validation_table(metrics: Metrics) -> str:
+def validation_table(validations: Validation) -> str:
     from deepcross._evaluation.tables import validation_rows
 
-    return table(validation_rows(metrics))
+    return table(validation_rows(validations))

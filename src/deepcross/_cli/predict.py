@@ -50,5 +50,11 @@ def predict(
     kept = [spellings.get(name, name) for name in wanted]
     opened_events = open_events([model], events, dialect, partitions=settings.partitions)
     scored = model.scores(log, kept, opened_events)
-    rows = scores.write(scored, path, kept=kept, output=model.target.output_name, exact=exact)
+    rows = scores.write(
+        ((b, s[:, 0]) for b, s in scored),
+        path,
+        kept=kept,
+        output=model.target.output_name,
+        exact=exact,
+    )
     logger.info(f"wrote {rows:,} {'score' if rows == 1 else 'scores'} to {out}")

@@ -6,7 +6,7 @@ from typer import Option
 
 from deepcross._cli import options
 from deepcross._cli.dialect_flags import with_dialect_flags
-from deepcross._cli.flags import ROLES, Flags, read_settings, with_flags
+from deepcross._cli.flags import ROLES, Flags, with_flags
 from deepcross._cli.output import show, validation_table
 from deepcross._cli.process import running
 from deepcross._dialect import Dialect
@@ -30,9 +30,8 @@ from deepcross._dialect import Dialect
 def train(
     data: options.Data,
     out: options.NewModel,
-    label: Annotated[
-        str | None, Option(metavar="COL", help="The column of clicks. Needed, unless with --from.")
-    ] = None,
+    label: options.Labels = None,
+    target: options.Targets = None,
     valid: options.Valid = None,
     config: options.Config = None,
     init_model: Annotated[
@@ -47,14 +46,16 @@ def train(
     dialect: Dialect,
 ) -> None:
     """Train a model on a click log, and save it as a folder."""
-    from deepcross._cli.column_names import is_column_of
+    from deepcross._cli.sources import source_and_settings
     from deepcross._pipeline.runs import Run
     from deepcross._pipeline.sources import FileSource
     from deepcross._pipeline.workers import execute_on_workers
 
-    settings = read_settings(config, flags, is_column_of(data, dialect, label))
+    source, settings = source_and_settings(
+        data, labels=label, targets=target, config=config, flags=flags, dialect=dialect
+    )
     run = Run(
-        train=FileSource(data, dialect, label),
+        train=source,
         valid=FileSource(valid, dialect) if valid else None,
         settings=settings,
         explicit_settings=list(flags),

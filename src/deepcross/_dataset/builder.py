@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from deepcross._checks.drift import drift_baseline
 from deepcross._checks.leakage import ColumnStrength, column_strengths, leak_warnings
+from deepcross._checks.positions import fixed_position_warning
 from deepcross._dataset.counting import StatisticsCounter, period_starts
 from deepcross._dataset.dataset import Dataset
 from deepcross._dataset.holdout import Holdout, choose_holdout
@@ -27,10 +28,14 @@ from deepcross._features.fields import Field, embedding_size
 from deepcross._features.rows import (
     GROUP,
     LABEL,
+    OUTPUTS,
+    POSITION,
+    SHARES,
     TIME,
     WEIGHT,
     items_of,
     labels_of,
+    outputs_of,
     weights_of,
     with_weights,
 )
@@ -38,12 +43,13 @@ from deepcross._features.target_stats import TargetStatistic
 from deepcross._progress import progress
 from deepcross._settings import Settings
 from deepcross._targets.counts import ClassCounts
+from deepcross._targets.label import LabelTarget
 from deepcross._targets.labelled import LabelledLog
 from deepcross._threads import Threads
 
 FEW_CLICKS = 1000  # Effective rows of the rarer class.
 SEARCH_ROWS = 2**16  # The sample on which statistics are chosen and leaks are looked for.
-AUTO_COMBINATIONS = 24
+AUTO_COMBINATIONS, MIN_AUTO_COMBINATIONS = 24, 4  # Of all outputs together, and of each.
 # Weights are rounded to this fraction. Their sums are then exact, so a fold can be subtracted from
 # a statistic and added back.
 WEIGHT_STEPS = 2**20
@@ -78,7 +84,10 @@ class DatasetBuilder:
     def build(self, train: LabelledLog, valid: LabelledLog | None) -> Dataset:
         """Without `valid`, some of the training rows are held out."""
         rows, given_rows = self._reader.read(train, valid)
-        target, counts = train.target_after_reading(), rows.counts
+        self._targets, counts = train.targets_after_reading(), rows.counts
+        output_counts = (
+            [counts] if self._targets.is_one_label else self._count_outputs(train, rows.keys)
+        )
         self._encoder, self._metadata = self._reader.encoder, self._reader.metadata
 
         valid_rows, holdout = rows.keys.sibling("valid"), None
@@ -103,9 +112,9 @@ class DatasetBuilder:
         return Dataset(
             columns=self._reader.columns,
             encoder=self._encoder,
-            target=target,
-            loss=target.loss(
-                counts,
+            targets=self._targets,
+            loss=self._targets.loss(
+                output_counts,
                 negative_rate=self._settings.negative_rate * rows.negative_rate,
                 unit_weight=self._metadata.unit_weight,
             ),
@@ -118,6 +127,26 @@ class DatasetBuilder:
             column_strengths=strengths,
         )
 
+    def _count_outputs(self, train: LabelledLog, keys: Spool) -> list[ClassCounts]:
+        """The clicks of each output, among the rows that have a value of it."""
+        counts = [ClassCounts() for _ in self._targets]
+        for block in keys.blocks():
+            for own, (rows, clicks) in zip(counts, self._clicks(block), strict=True):
+                own.add(clicks, weights_of(block, float)[rows])
+        for target, own in zip(self._targets, counts, strict=True):
+            place = f'{train.log.name}, column "{target.column}"'
+            if not own.weights.any():
+                raise DeepcrossError(f"{place} is empty in every row.\nCheck the column.")
+            if isinstance(target, LabelTarget):
+                own.check(place)
+        return counts
+
+    def _clicks(self, block: pa.RecordBatch) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each output, the rows that have a value of it, and their clicks."""
+        for target, values in zip(self._targets, outputs_of(block).T, strict=True):
+            rows = np.flatnonzero(~np.isnan(values))
+            yield rows, target.clicks(values[rows])
+
     def _encode_validation_rows(self, rows: Resampler, encoded: Spool) -> None:
         replay = self._reader.replay
         measures = replay.validation_measures(rows.keys, original=rows.original) if replay else None
@@ -129,7 +158,7 @@ class DatasetBuilder:
         rows = self._encoder.encode_keys(keys, self._threads)
         if measures:
             rows = self._encoder.with_history(rows, measures.take(len(rows)))
-        for name in (LABEL, TIME, GROUP):
+        for name in (LABEL, OUTPUTS, SHARES, POSITION, TIME, GROUP):
             if name in keys.schema.names:
                 rows = rows.append_column(name, keys[name])
         if WEIGHT in keys.schema.names or self._metadata.unit_weight != 1:
@@ -165,6 +194,8 @@ class DatasetBuilder:
 
     def _check_split(self, holdout: Holdout, counts: ClassCounts, held_out: ClassCounts) -> None:
         group = self._reader.group
+        if not self._targets.starts_with_label and 0 < held_out.rows.sum() < counts.rows.sum():
+            return
         if group and not (holdout.is_latest and held_out.rows.sum() < counts.rows.sum()):
             counts.check_groups(held_out, group)
         if holdout.is_latest:
@@ -220,22 +251,34 @@ class DatasetBuilder:
         limit = self._settings.statistics
         if not limit or not fields:
             return []
-        choose = partial(
-            choose_combinations,
-            {field.name: field.ids(sample).to_numpy() for field in fields},
-            labels_of(sample),
-            limit=AUTO_COMBINATIONS if limit == "auto" else limit,
-            binned={field.name for field in fields if field.vocabulary.bins},
-            threads=self._threads,
-        )
-        # One worker chooses for all, since rounding could lead two machines to differ.
-        return [TargetStatistic(combination) for combination in self._broadcast_object(choose)]
+        if limit == "auto":
+            limit = max(MIN_AUTO_COMBINATIONS, AUTO_COMBINATIONS // len(self._targets))
+        statistics = []
+        for output, (rows, clicks) in enumerate(self._clicks(sample)):
+            choose = partial(
+                choose_combinations,
+                {field.name: field.ids(sample).to_numpy()[rows] for field in fields},
+                clicks,
+                limit=limit,
+                binned={field.name for field in fields if field.vocabulary.bins},
+                threads=self._threads,
+            )
+            # One worker chooses for all, since rounding could lead two machines to differ.
+            chosen = self._broadcast_object(choose) if len(rows) else []
+            statistics += [TargetStatistic(names, output=output) for names in chosen]
+        return statistics
 
-    def _check_sample(self, sample: pa.RecordBatch) -> dict[str, ColumnStrength]:
+    def _check_sample(self, sample: pa.RecordBatch) -> list[dict[str, ColumnStrength]]:
         """Warn of leaks, and keep what later checks for drift compare with."""
-        strengths = column_strengths(self._encoder, sample)
-        for warning in leak_warnings(strengths).values():
-            logger.warning(warning)
+        strengths = [
+            column_strengths(self._encoder, sample.take(rows), clicks)
+            for rows, clicks in self._clicks(sample)
+        ]
+        for target, own in zip(self._targets, strengths, strict=True):
+            for warning in leak_warnings(own).values():
+                logger.warning(f"{target.message_prefix}{warning}")
+        if unmoved := fixed_position_warning(self._encoder, sample):
+            logger.warning(unmoved)
         if not self._is_update:
             baseline = drift_baseline(self._encoder, sample)
             self._metadata = replace(self._metadata, drift_baseline=baseline)

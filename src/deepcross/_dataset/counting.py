@@ -10,7 +10,7 @@ import pyarrow as pa
 from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._dataset.spool import Spool, scatter
 from deepcross._features.encoder import Encoder
-from deepcross._features.rows import TIME, labels_of, weights_of
+from deepcross._features.rows import TIME, counted_of
 from deepcross._features.target_stats import TargetStatistic
 from deepcross._progress import progress
 from deepcross._threads import Threads
@@ -113,12 +113,12 @@ class StatisticsCounter:
 
     def _count_block(self, block: pa.RecordBatch, find_ids: FindIds) -> None:
         hashes = self._encoder.hashes(block, self._threads)
-        labels, weights = labels_of(block), weights_of(block)
+        counted = {k: counted_of(block, k) for k in {s.output for s in self._encoder.statistics}}
 
         def count(statistic: TargetStatistic) -> None:
             ids = find_ids(statistic, [hashes[name] for name in statistic.fields])
             if ids is not None:
-                statistic.count(ids, labels, weights)
+                statistic.count(ids, *counted[statistic.output])
             if len(statistic.index) > 2 * max(self._limit, 2**15):
                 self._trim(statistic)
 

@@ -16,10 +16,10 @@ from deepcross._dataset.spool import Spool
 from deepcross._features.encoder import Encoder
 from deepcross._features.keys import scrambled
 from deepcross._features.layout import Inputs
-from deepcross._features.rows import GROUP, STATISTICS, TIME, labels_of, weights_of
+from deepcross._features.rows import GROUP, STATISTICS, TIME, outputs_of, positions_of, weights_of
 from deepcross._settings import Recipe
-from deepcross._targets.loss import LogLoss
-from deepcross._targets.target import Target
+from deepcross._targets.loss import JointLoss
+from deepcross._targets.targets import Targets
 from deepcross._threads import Threads, even_slices
 
 FOLDS = 10  # A row's target statistics leave out a fold of at most a tenth of the rows.
@@ -31,16 +31,17 @@ class Block(NamedTuple):
     """Rows that are ready for the network."""
 
     inputs: Inputs
-    labels: np.ndarray
+    labels: np.ndarray  # This and the next have a column for each output.
     weights: np.ndarray
+    positions: np.ndarray | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
     columns: list[Column]  # The job's, where some may since have been left out.
     encoder: Encoder
-    target: Target
-    loss: LogLoss
+    targets: Targets
+    loss: JointLoss
     shards: list[Spool]  # Each is a random sample of the training rows.
     valid: Spool
     metadata: TrainingMetadata
@@ -48,7 +49,7 @@ class Dataset:
     trains_on_valid_last: bool
     is_valid_held_out: bool  # Or else the user gave those rows, and they are never trained on.
     has_thin_evidence: bool  # Few clicks, rare clicks or heavy weights.
-    column_strengths: dict[str, ColumnStrength]
+    column_strengths: list[dict[str, ColumnStrength]]  # For each output.
 
     @property
     def rows(self) -> int:
@@ -79,9 +80,7 @@ class Dataset:
             for part in _split(shard, order, blocks):
                 rows, inputs = self._out_of_fold(shard, order[part], worker_rows, threads)
                 self._drop_values(inputs, rng.spawn(1)[0])
-                labels = labels_of(rows)
-                weights = self.loss.row_weights(labels, weights_of(rows))
-                yield Block(inputs, labels, weights), part.stop - part.start
+                yield self._block(rows, inputs), part.stop - part.start
 
     def _out_of_fold(
         self, shard: pa.RecordBatch, order: np.ndarray, worker_rows: slice, threads: Threads
@@ -114,9 +113,12 @@ class Dataset:
             yield rows
 
     def blocks(self, batches: Iterable[pa.RecordBatch], threads: Threads) -> Iterator[Block]:
-        """Rows as they would be scored, with the weights that they have in the log."""
-        for rows in batches:
-            yield Block(self.encoder.inputs(rows, threads), labels_of(rows), weights_of(rows))
+        """Rows as they would be scored."""
+        return (self._block(rows, self.encoder.inputs(rows, threads)) for rows in batches)
+
+    def _block(self, rows: pa.RecordBatch, inputs: Inputs) -> Block:
+        labels, weights = self.loss.prepared(outputs_of(rows), weights_of(rows))
+        return Block(inputs, labels, weights, positions_of(rows))
 
     def _drop_values(self, inputs: Inputs, rng: np.random.Generator) -> None:
         layout = self.encoder.layout

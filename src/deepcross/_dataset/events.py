@@ -80,8 +80,10 @@ def _new_events(history: History, files: Events) -> Iterator[pa.RecordBatch]:
     repeated = trained_on = 0
     for file in files:
         reading = Reading()
-        for batch, labels, counts in file.batches(history.spec.columns):
+        for batch, labels, counts, outputs in file.batches(history.spec.columns):
             read = history.spec.read_events(batch, labels, counts)
+            if outputs is not None:  # A row whose first output is empty is no event.
+                read = read.filter(~np.isnan(outputs[:, 0]))
             unrepeated = repeats.new_events(reading, read)
             new = unrepeated.filter(history.is_new(unrepeated))
             repeated += len(read) - len(unrepeated)

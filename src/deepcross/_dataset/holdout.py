@@ -47,7 +47,7 @@ def choose_holdout(
 def _held_out_share(counts: ClassCounts, valid_fraction: float) -> float:
     """`valid_fraction`, but less for a large log, and more where a class is rare."""
     share = min(valid_fraction, MAX_ROWS / counts.rows.sum())
-    if counts.rows.min() < RARE_SHARE * counts.rows.sum():
+    if 0 < counts.rows.min() < RARE_SHARE * counts.rows.sum():
         return max(share, min(WANTED_RARE_ROWS / counts.rows.min(), MAX_RAISED_SHARE))
     return float(share)
 

@@ -22,11 +22,13 @@ from deepcross._dataset.scan import ReadKeys, Scanner
 from deepcross._dataset.spool import Spool
 from deepcross._dataset.training_history import TrainingReplay
 from deepcross._dataset.twins import Twins, twin_keys
+from deepcross._errors import DeepcrossError
 from deepcross._features.encoder import Encoder
 from deepcross._features.feature import FeatureBuilder
 from deepcross._features.fields import count_ids
 from deepcross._features.kinds.vector import KnownVectors
 from deepcross._features.layout import BLOCK_ROWS
+from deepcross._features.positions import Positions
 from deepcross._features.rows import labels_of
 from deepcross._settings import Role, Settings
 from deepcross._targets.labelled import LabelledLog
@@ -56,11 +58,12 @@ class LogReader:
         settings: Settings,
         origin: Origin,
         known_vectors: Mapping[str, KnownVectors],
+        positions: Positions | None,
         scratch: Path,
         threads: Threads,
     ) -> None:
         self.columns = list(columns)
-        encoder = origin.encoder or Encoder.create(columns, settings)
+        encoder = origin.encoder or replace(Encoder.create(columns, settings), positions=positions)
         self.encoder = self._initial_encoder = encoder.with_known_vectors(known_vectors)
         self.metadata = origin.metadata
         self._settings = settings
@@ -98,14 +101,17 @@ class LogReader:
         new_keys = rows.original
         if self.is_update:
             if not self._settings.allow_seen and self._drop_seen_rows(rows, keyed, run):
-                rows.counts.check(train.place, will_hold_out=valid is None)
+                _check_classes(train, rows, will_hold_out=valid is None)
                 run, new_keys = self._run_record(train, rows), rows.keys
-            self._warn_of_changes(rows, run, self._initial_encoder)
+            if self.metadata.runs and train.targets.starts_with_label:
+                updates.warn_of_changes(run, rows.counts, self.metadata.runs[-1])
+            self._warn_of_drift(rows, self._initial_encoder)
         if valid and valid_rows and not impression_weight:
             self._warn_of_overlap(rows.keys, valid_rows.original, valid.log.name)
         if self.replay:
             self.replay.add_training_events(new_keys)
         is_sampled = rows.keys is twins.keys and not (self.group or impression_weight)
+        is_sampled &= train.targets.is_one_label  # Otherwise the twins' keys hold the outputs.
         seen = twins.sample if is_sampled else RowSample.of(map(keyed, rows.keys.blocks()))
 
         self._resample(rows, twins, impression_weight, train.log.name)
@@ -147,7 +153,7 @@ class LogReader:
             for feature in self.encoder.features
         ]
         rows = self._scan(train, [b.update for b in builders], is_training=True)
-        rows.counts.check(train.place, will_hold_out=will_hold_out)
+        _check_classes(train, rows, will_hold_out=will_hold_out)
         self.encoder = replace(self.encoder, features=[b.finish() for b in builders])
         for column, builder in zip(self.encoder.columns, builders, strict=True):
             if builder.has_dropped_text:
@@ -160,7 +166,8 @@ class LogReader:
     def _read_validation_log(self, valid: LabelledLog) -> Resampler:
         readers = [feature.read_keys for feature in self.encoder.features]
         rows = self._scan(valid, readers, is_training=False)
-        rows.counts.check(valid.place)
+        if valid.targets.starts_with_label:
+            rows.counts.check(valid.place)
         rows.even_out(self._impression_weight(valid, rows))
         return rows
 
@@ -173,7 +180,7 @@ class LogReader:
         """
         if source.impressions:
             return 1.0
-        if not self._weight_column:
+        if not (self._weight_column and source.targets.is_one_label):
             return None
         twins = twins or Twins.count(rows.keys, self.encoder)
         return rows.common_weight() if twins.are_opposite() else None
@@ -195,6 +202,7 @@ class LogReader:
             negative_rate=self._settings.negative_rate,
             time=self.time if is_training else None,
             group=self.group if is_training else "",
+            positions=self.encoder.positions,
             history=self.encoder.history.spec if self.encoder.history else None,
             history_group=self.group if names.is_among(self.group, source.log.columns) else "",
             threads=self._threads,
@@ -257,10 +265,8 @@ class LogReader:
             raise updates.NothingNew
         return True
 
-    def _warn_of_changes(self, rows: Resampler, run: RunRecord, previous: Encoder) -> None:
+    def _warn_of_drift(self, rows: Resampler, previous: Encoder) -> None:
         """The shares that these rows have in the previous encoder are the next run's baseline."""
-        if self.metadata.runs:
-            updates.warn_of_changes(run, rows.counts, self.metadata.runs[-1])
         monitor = DriftMonitor(previous)
         for block in rows.keys.blocks():
             monitor.add(previous.encode_keys(block, self._threads))
@@ -289,4 +295,15 @@ class LogReader:
         added, removed = (count_ids(fields, keys.blocks()) for keys in (rows.keys, rows.original))
         self.encoder = self.encoder.map_fields(
             lambda f: replace(f, vocabulary=f.vocabulary.recounted(added[f] - removed[f]))
+        )
+
+
+def _check_classes(source: LabelledLog, rows: Resampler, *, will_hold_out: bool) -> None:
+    """Rows are split by their first output, in which a number is either high or low."""
+    if source.targets.starts_with_label:
+        rows.counts.check(source.place, will_hold_out=will_hold_out)
+    elif not rows.counts.weights.all() or rows.keys.rows < 2 + will_hold_out:
+        raise DeepcrossError(
+            f"{source.place}: there are too few rows with a weight, or their values are all high "
+            "or all low.\nGive more rows."
         )

@@ -16,7 +16,7 @@ from deepcross._dataset.twins import Twins, twin_keys
 from deepcross._features.encoder import Encoder
 from deepcross._features.keys import MISSING
 from deepcross._features.row_keys import running_totals
-from deepcross._features.rows import GROUP, labels_of, weights_of, with_weights
+from deepcross._features.rows import GROUP, OUTPUTS, labels_of, weights_of, with_weights
 from deepcross._targets.counts import ClassCounts
 from deepcross._threads import Threads
 
@@ -97,7 +97,8 @@ class Resampler:
             self._truncate_weights()
         else:
             self._expand_totals(impression_weight)
-        self._drop_non_clicks()
+        if OUTPUTS not in self.keys.columns:  # Any other output still needs those rows.
+            self._drop_non_clicks()
 
     def impressions(self, block: pa.RecordBatch, impression_weight: float) -> np.ndarray:
         """How many each row stands for, if the rows are the halves of totals."""

@@ -12,10 +12,12 @@ from deepcross._dataset.spool import Spool
 from deepcross._features.encoder import join_columns
 from deepcross._features.history.spec import HistorySpec
 from deepcross._features.keys import text_keys
-from deepcross._features.rows import GROUP, LABEL, TIME, WEIGHT
+from deepcross._features.positions import Positions
+from deepcross._features.rows import GROUP, LABEL, OUTPUTS, POSITION, SHARES, TIME, WEIGHT, to_lists
 from deepcross._progress import progress
 from deepcross._targets.counts import ClassCounts
 from deepcross._targets.labelled import LabelledBatch, LabelledLog
+from deepcross._targets.targets import Targets
 from deepcross._targets.weights import Weighting
 from deepcross._threads import Threads
 
@@ -30,6 +32,7 @@ class Scanner:
     negative_rate: float  # The share of the non-clicks that the log kept.
     time: Column | None  # The column that orders the rows.
     group: str  # The column of groups, or "".
+    positions: Positions | None
     history: HistorySpec | None
     history_group: str  # Validation rows have groups only for this.
     threads: Threads
@@ -41,19 +44,24 @@ class Scanner:
             columns.append(self.time.name)
         if self.group:
             columns.append(self.group)
+        if self.positions:
+            columns.append(self.positions.column)
         if self.history:
             columns += filter(None, [*self.history.columns, self.history_group])
-        counts = self.source.target.counts()
+        counts = ClassCounts()
         writing: Future[None] | None = None  # A batch is written while the next one is read.
         try:
             with progress("Reading") as advance:
                 for labelled in self.source.batches(columns):
-                    batch, labels, _ = labelled
+                    batch, labels, *_ = labelled
                     weights = self.weighting.weights(labelled)
                     rows = self._rows(batch, labels, weights, readers)
                     if self.group:
                         groups = text_keys(batch.categories(self.group))
                         rows = rows.append_column(GROUP, pa.array(groups))
+                    rows = with_outputs(rows, self.source.targets, labelled.outputs)
+                    if self.positions:
+                        rows = rows.append_column(POSITION, self.positions.read(batch))
                     rows = self._with_events(rows, labelled)
                     if writing:
                         writing.result()
@@ -70,6 +78,8 @@ class Scanner:
         if not self.history:
             return rows
         counts = Weighting(negative_weight=1 / self.negative_rate).weights(labelled)
+        if labelled.outputs is not None:  # A row whose first output is empty is no event.
+            counts = ~np.isnan(labelled.outputs[:, 0]) * (1.0 if counts is None else counts)
         events = self.history.read_events(
             labelled.batch, labelled.labels, counts, self.history_group
         )
@@ -89,3 +99,14 @@ class Scanner:
         if self.time:
             columns[TIME] = batch.days_since_epoch(self.time.name, self.time.form)
         return join_columns([columns, *self.threads.map(lambda read: read(batch), readers)])
+
+
+def with_outputs(
+    rows: pa.RecordBatch, targets: Targets, outputs: np.ndarray | None
+) -> pa.RecordBatch:
+    """The rows with the true values of a `LabelledBatch`, if it has more than its labels."""
+    if outputs is None:
+        return rows
+    shares = [target.shares(own) for target, own in zip(targets, outputs.T, strict=True)]
+    rows = rows.append_column(OUTPUTS, to_lists(outputs))
+    return rows.append_column(SHARES, to_lists(np.column_stack(shares).astype(np.float32)))

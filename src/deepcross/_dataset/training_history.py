@@ -72,7 +72,8 @@ class TrainingReplay:
     def _add_events(self, keys: Spool, until: float) -> None:
         columns = [*self.history.spec.row_columns, CLICKS, ROWS]
         for block in keys.blocks():
-            self._events.append(block.select(columns).filter(times_of(block) <= until))
+            is_event = (times_of(block) <= until) & (block[ROWS].to_numpy() > 0)
+            self._events.append(block.select(columns).filter(is_event))
 
     def _rows(self, keys: pa.RecordBatch, lags: np.ndarray | float) -> pa.RecordBatch:
         columns = [*self.history.spec.row_columns, GROUP]

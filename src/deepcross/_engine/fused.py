@@ -64,7 +64,7 @@ class FusedNetwork:
         self.x0 = x = Activation.empty(*shape, dtype)
         self._head = network.head
         self._bias = _array(network.head.bias)
-        self._weight = _array(network.head.weight)[0]
+        self._weight = _array(network.head.weight)
 
         self._layers: list[_Cross | _Hidden] = []
         # The skip connections pass the gradient straight on, so the cross layers share one buffer.
@@ -84,22 +84,24 @@ class FusedNetwork:
         self._head_inputs.append((x, slice(-x.value.array.shape[1], None)))
 
     def forward(self) -> np.ndarray:
-        """Return the logits of the rows in `x0.value`."""
+        """Return the logits of the rows in `x0.value`, with a column for each output."""
         for layer in self._layers:
             layer.forward()
-        logits = self._bias.repeat(len(self.x0.value.array))
+        logits = self._bias[:, None].repeat(len(self.x0.value.array), axis=1)
         for x, part in self._head_inputs:
-            kernels.head(x.value.array, self._weight[part], logits)
-        return logits
+            for weight, own in zip(self._weight, logits, strict=True):
+                kernels.head(x.value.array, weight[part], own)
+        return logits.T
 
     def backward(self, d_logits: np.ndarray, gradients: FlatParameters) -> None:
         """Backpropagate through the last `forward`, and overwrite `gradients` and `x0.gradient`."""
-        kernels.store(d_logits.sum(keepdims=True), gradients[self._head.bias].array)
-        d_weight = gradients[self._head.weight].array[0]
+        by_output = np.ascontiguousarray(d_logits.T, np.float32)
+        kernels.store(by_output.sum(axis=1), gradients[self._head.bias].array)
+        d_weights = gradients[self._head.weight].array
         for (value, gradient), part in self._head_inputs:
-            kernels.head_backward(
-                value.array, self._weight[part], d_logits, gradient.array, d_weight[part]
-            )
+            for k, own in enumerate(by_output):
+                weight, d_weight = self._weight[k, part], d_weights[k, part]
+                kernels.head_backward(value.array, weight, own, k > 0, gradient.array, d_weight)
         if self._must_zero_d_x0:
             self.x0.gradient.array.fill(0)
         for layer in reversed(self._layers):

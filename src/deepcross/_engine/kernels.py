@@ -140,12 +140,14 @@ def head(x: Array, weight: Array, logits: Array) -> None:
 
 
 @kernel
-def head_backward(x: Array, weight: Array, d_logits: Array, d_x: Array, d_weight: Array) -> None:
-    """Backward of `head`: set `d_x` and `d_weight`."""
+def head_backward(
+    x: Array, weight: Array, d_logits: Array, add: bool, d_x: Array, d_weight: Array
+) -> None:
+    """Backward of `head`: set `d_weight`, and set `d_x` or add to it."""
     total = np.zeros_like(weight)
     for i in range(len(x)):
         d = d_logits[i]
         for j in range(len(weight)):
             total[j] += d * load(x[i, j])
-            d_x[i, j] = rounded(d * weight[j], d_x)
+            d_x[i, j] = rounded(d * weight[j] + (load(d_x[i, j]) if add else ZERO), d_x)
     store(total, d_weight)

@@ -16,6 +16,9 @@ from deepcross._engine.matmul import multiply
 from deepcross._features.layout import Layout
 from deepcross.nn import DeepCross
 
+# A position's term must move as fast as the embeddings, or they would learn its effect first.
+POSITION_SCALE = 20.0
+
 
 class Projection(NamedTuple):
     weight: torch.Tensor
@@ -23,15 +26,34 @@ class Projection(NamedTuple):
     destination: slice  # Its columns of the first layer's input.
 
 
-class ProjectedDeepCross(DeepCross):
-    """Shape: `(n, layout.gathered_width)` in, `(n,)` out. `options` are those of `DeepCross`."""
+class Heads(NamedTuple):
+    """How many outputs a network has, and for how many positions it learns a term of each."""
 
-    def __init__(self, layout: Layout, **options: Any) -> None:
+    outputs: int = 1
+    positions: int = 0
+
+
+class ProjectedDeepCross(DeepCross):
+    """Shape: `(n, layout.gathered_width)` in, `(n, outputs)` out, without the positions' terms.
+
+    `options` are those of `DeepCross`.
+    """
+
+    def __init__(self, layout: Layout, heads: Heads, **options: Any) -> None:
         super().__init__(layout.width, **options)
-        self.layout = layout
+        self.layout, self.heads = layout, heads
+        if heads.outputs > 1:
+            self.head = nn.Linear(self.head.in_features, heads.outputs)
+        if heads.positions:  # A vector, which weight decay leaves alone.
+            self.position_weights = nn.Parameter(torch.zeros(heads.positions * heads.outputs))
         self.projectors = nn.ModuleList(
             nn.Linear(slot.size, slot.projected_size or 0, bias=False) for slot in layout.projected
         )
+
+    @property
+    def position_terms(self) -> torch.Tensor:
+        """What each position adds to each output, with a row for each position."""
+        return POSITION_SCALE * self.position_weights.view(self.heads.positions, -1)
 
     @property
     def projections(self) -> list[Projection]:
@@ -42,11 +64,12 @@ class ProjectedDeepCross(DeepCross):
         ]
 
     def forward(self, gathered: torch.Tensor) -> torch.Tensor:
-        if not (projections := self.projections):
-            return super().forward(gathered)
-        unchanged = gathered[:, : projections[0].source.start]
-        projected = [nn.functional.linear(gathered[:, p.source], p.weight) for p in projections]
-        return super().forward(torch.cat([unchanged, *projected], dim=1))
+        x0 = gathered
+        if projections := self.projections:
+            unchanged = gathered[:, : projections[0].source.start]
+            projected = [nn.functional.linear(gathered[:, p.source], p.weight) for p in projections]
+            x0 = torch.cat([unchanged, *projected], dim=1)
+        return super().forward(x0).view(len(x0), self.heads.outputs)
 
 
 class FusedProjectedNetwork(FusedNetwork):

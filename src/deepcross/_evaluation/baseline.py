@@ -42,7 +42,7 @@ class OtherModel:
         batch = join(batch, self._model.tables, self._model.encoder.columns)
         encoded = self._model.encode(batch, labels, self._threads, self._measures)
         self._learnt.add(encoded, counts)
-        return self._model.predict(encoded)
+        return self._model.predict(encoded)[:, 0]
 
     @property
     def learnt_from(self) -> str | None:

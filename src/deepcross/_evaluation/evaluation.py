@@ -23,6 +23,7 @@ from deepcross._metrics.intervals import Interval
 from deepcross._model.learnt import LearntRows
 from deepcross._model.model import Model
 from deepcross._settings import Role
+from deepcross._targets.label import LabelTarget
 from deepcross._targets.labelled import LabelledBatch, LabelledLog
 from deepcross._targets.weights import Weighting
 
@@ -82,6 +83,7 @@ def evaluate(
     other_columns += [group] if group else []
     other_columns += baseline.columns(log) if baseline else []
 
+    assert isinstance(model.target, LabelTarget)
     classes, overall, baseline_overall = (
         ClassWeights(),
         Overall(model.target),
@@ -91,7 +93,7 @@ def evaluate(
     groups = Groups(group, has_baseline=baseline is not None) if group else None
     rng = np.random.default_rng(0)
     for batch, encoded in model.encoded(source, other_columns, events):
-        labels, scores = labels_of(encoded), model.predict(encoded)
+        labels, scores = labels_of(encoded), model.predict(encoded)[:, 0]
         counts = encoded[IMPRESSIONS].to_numpy() if source.impressions else None
         weights = weighting.weights(LabelledBatch(batch, labels, counts))
         if weighting.column and (unit := model.metadata.impression_weight):

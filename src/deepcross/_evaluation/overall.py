@@ -11,7 +11,7 @@ from deepcross._evaluation.rows import Rows
 from deepcross._metrics import Metrics
 from deepcross._metrics.bootstrap import Bootstrap, interval
 from deepcross._metrics.intervals import Interval
-from deepcross._targets.target import Target
+from deepcross._targets.label import LabelTarget
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +24,7 @@ class Comparison:
 class Overall:
     """Accumulates the metrics of one set of scores."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: LabelTarget) -> None:
         self._accumulator = target.accumulator()
         self._bootstrap = Bootstrap()
 

@@ -15,7 +15,7 @@ from deepcross._metrics import Metrics
 from deepcross._metrics.accumulator import log_losses
 from deepcross._metrics.bootstrap import BUCKETS
 from deepcross._metrics.intervals import mean_interval
-from deepcross._targets.target import Target
+from deepcross._targets.label import LabelTarget
 
 MAX_SLICES = 1000  # Of one column.
 SLICE_CAPACITY = 2**14  # Distinct scores up to which a slice's AUC is exact.
@@ -40,7 +40,9 @@ class Slice:
 class Slices:
     """Accumulates the slices of any number of columns."""
 
-    def __init__(self, slicings: Sequence[Slicing], target: Target, *, has_baseline: bool) -> None:
+    def __init__(
+        self, slicings: Sequence[Slicing], target: LabelTarget, *, has_baseline: bool
+    ) -> None:
         self._target = target
         self._has_baseline = has_baseline
         self._sums: dict[Slicing, dict[str | None, _SliceSums]] = {s: {} for s in slicings}
@@ -79,7 +81,7 @@ class Slices:
 
 
 class _SliceSums:
-    def __init__(self, target: Target, *, has_baseline: bool) -> None:
+    def __init__(self, target: LabelTarget, *, has_baseline: bool) -> None:
         self.accumulator = target.accumulator(capacity=SLICE_CAPACITY)
         self._paired = PairedLoss() if has_baseline else None
 

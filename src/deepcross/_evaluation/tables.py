@@ -7,8 +7,9 @@ from typing import NamedTuple
 from deepcross._evaluation.difference import CONFIDENCE, Difference
 from deepcross._evaluation.evaluation import Evaluation
 from deepcross._evaluation.slices import Slice
-from deepcross._metrics import Metrics
+from deepcross._metrics import ErrorMetrics, Metrics
 from deepcross._metrics.intervals import Interval
+from deepcross._model.model import Validation
 
 _OUTCOMES = {True: "passed", False: "FAILED", None: "skipped"}
 
@@ -27,12 +28,19 @@ def evaluation_tables(evaluation: Evaluation, *, baseline_name: str) -> list[Tab
     return tables
 
 
-def validation_rows(metrics: Metrics) -> list[tuple[str, str]]:
+def validation_rows(validations: Validation) -> list[tuple[str, str]]:
     """Calibration is left out: it is near 1 by construction on the rows that fitted it."""
-    return [(f"validation {name}", value) for name, value in _metric_rows(metrics)]
+    return [
+        (f"validation {name}" + (f" of {column}" if len(validations) > 1 else ""), value)
+        for column, metrics in validations.items()
+        for name, value in _metric_rows(metrics)
+    ]
 
 
-def _metric_rows(metrics: Metrics) -> list[tuple[str, str]]:
+def _metric_rows(metrics: Metrics | ErrorMetrics) -> list[tuple[str, str]]:
+    if isinstance(metrics, ErrorMetrics):
+        errors = [("RMSE", f"{metrics.rmse:.6g}"), ("MAE", f"{metrics.mae:.6g}")]
+        return [("rows", f"{metrics.rows:,}"), *errors]
     return [
         ("rows", f"{metrics.rows:,}"),
         ("AUC", _format_metric(metrics.auc, metrics)),

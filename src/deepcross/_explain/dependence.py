@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from deepcross._explain.sample import Sample
-from deepcross._features.row_keys import row_keys
+from deepcross._features.row_keys import equal_pairs, row_keys
 
 # Among rows that agree in the first column, the second may differ this share as often as by chance.
 MAX_EXCEPTIONS = 0.02
@@ -31,7 +31,7 @@ def determined_pairs(sample: Sample, columns: Sequence[str]) -> list[tuple[str, 
         has_no_value = feature.is_unknown(rows, are_training_rows=False) | feature.is_missing(rows)
         # The network reads a number by its size, though its exact value may be one user's alone.
         own_keys = sample.buckets(first).numbers if feature.dense_slot else keys[first]
-        one, other = _equal_rows(own_keys, np.flatnonzero(~has_no_value))
+        one, other = equal_pairs(own_keys, np.flatnonzero(~has_no_value))
         random_other = np.sort(other)  # The sample is shuffled, so this pairs rows at random.
         for second in columns:
             if second != first and (second, first) not in pairs:
@@ -40,14 +40,3 @@ def determined_pairs(sample: Sample, columns: Sequence[str]) -> list[tuple[str, 
                 if by_chance >= max(MIN_DIFFERENCES_BY_CHANCE, differences / MAX_EXCEPTIONS):
                     pairs.append((first, second))
     return pairs
-
-
-def _equal_rows(keys: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pair each of the rows with the next one that has its key.
-
-    >>> _equal_rows(np.array([7, 3, 7, 7]), np.arange(4))
-    (array([0, 2]), array([2, 3]))
-    """
-    order = rows[np.argsort(keys[rows], kind="stable")]
-    is_equal = keys[order[:-1]] == keys[order[1:]]
-    return order[:-1][is_equal], order[1:][is_equal]

@@ -41,7 +41,7 @@ class Explanation:
     ) -> None:
         self._sample = sample = Sample.draw(model, batches)
         self._encode = encode
-        self._logits = model.logits(sample.rows)
+        self._logits = model.logits(sample.rows)[:, 0]
         learnt = LearntRows(model, files or {})
         if sample.labels is not None:
             learnt.add(sample.rows)
@@ -66,7 +66,7 @@ class Explanation:
         """For each row, a ``logit``, a ``baseline``, and ``columns`` that sum to the difference."""
         explained = []
         for batch in self._encode(X):
-            for number, logit in enumerate(self._sample.model.logits(batch).tolist()):
+            for number, logit in enumerate(self._sample.model.logits(batch)[:, 0].tolist()):
                 baseline, shares = contributions(self._sample, batch[number : number + 1])
                 explained.append({"logit": logit, "baseline": baseline, "columns": shares})
         return explained
@@ -139,7 +139,9 @@ def _notes(sample: Sample, determined: list[tuple[str, str]]) -> list[str]:
         more = f", and {len(determined) - len(pairs)} more" if len(determined) > len(pairs) else ""
         notes.append(f"These pairs cannot cross, so they are left out: {', '.join(pairs)}{more}.")
     if sample.labels is not None:
-        notes += leak_warnings(column_strengths(sample.model.encoder, sample.rows)).values()
+        notes += leak_warnings(
+            column_strengths(sample.model.encoder, sample.rows, sample.labels)
+        ).values()
     if (history := sample.model.encoder.history_features) and history[0].is_missing(
         sample.rows
     ).all():

@@ -65,6 +65,6 @@ class Sample:
                 for feature, indices in zip(encoder.all_features, sources, strict=True)
                 for name in feature.encoded_columns
             }
-            logits.append(self.model.logits(pa.record_batch(mixed)))
+            logits.append(self.model.logits(pa.record_batch(mixed))[:, 0])
             self.on_scored(len(logits[-1]))
         return np.concatenate(logits).reshape(len(swaps), len(base))

@@ -38,7 +38,7 @@ def check(model: Model, path: Path) -> float:
         log = open_log(pa.table({entry.column: list(probes[entry.column]) for entry in inputs}))
         batches = model.joined(log).batches(model.encoder.columns)
         encoded = pa.concat_batches([model.encoder.encode(b, model.threads()) for b in batches])
-        wanted = model.predict(model.encoder.with_history(encoded, history))
+        wanted = model.predict(model.encoder.with_history(encoded, history))[:, 0]
         # Shapes in the graph depend on the batch, so the row of missing values also goes alone.
         for rows in (slice(None), slice(0, 1), slice(1, 2)):
             scores, _ = scorer.score({name: tensor[rows] for name, tensor in tensors.items()})

@@ -40,6 +40,7 @@ from deepcross._settings import Role
 from deepcross._stores import Location, PathOrUri, Uri, locate
 from deepcross._tables import stored as stored_tables
 from deepcross._tables.table import tables_with
+from deepcross._targets.label import LabelTarget
 
 STATES = "states"  # The name of the second output.
 MAX_BYTES = 2**31 - 2**24  # Protobuf's limit, less some room for names.
@@ -82,6 +83,7 @@ def _write(model: Model, path: Path, *, int8: bool) -> float:
         if tables := tables_with(model.tables, model.encoder.history.spec.columns):
             value = base64.b64encode(stored_tables.to_bytes(tables))
             proto.metadata_props.add(key=HISTORY_TABLES_KEY, value=value)
+        assert isinstance(model.target, LabelTarget)
         label, impressions = model.target.label, column_with_role(model.columns, Role.impressions)
         history = HistoryEntry(history_name, label.name, label.positive, impressions)
     data_name = _add_constants(proto, graph.constants, path)

@@ -20,8 +20,9 @@ from deepcross._features.history.store import CounterStore
 from deepcross._features.kinds import KINDS
 from deepcross._features.kinds.vector import KnownVectors, VectorFeature
 from deepcross._features.layout import DenseSlot, Inputs, Layout
+from deepcross._features.positions import Positions
 from deepcross._features.row_keys import row_keys
-from deepcross._features.rows import ROW_KEY, STATISTICS, TIME, keys_column, labels_of, weights_of
+from deepcross._features.rows import ROW_KEY, STATISTICS, TIME, counted_of, keys_column
 from deepcross._features.target_stats import TargetStatistic
 from deepcross._settings import Recipe, Settings
 from deepcross._threads import Threads
@@ -39,6 +40,7 @@ class Encoder:
     statistics: Sequence[TargetStatistic] = ()
     history: History | None = None
     history_features: Sequence[HistoryFeature] = ()
+    positions: Positions | None = None
 
     @classmethod
     def create(cls, columns: Sequence[Column], settings: Settings) -> Self:
@@ -189,7 +191,8 @@ class Encoder:
     ) -> None:
         """Write the statistics' inputs to `out`, from column `start`."""
         hashes = self.hashes(rows, threads)
-        counted = [(fold, labels_of(rows[fold]), weights_of(rows[fold])) for fold in folds]
+        outputs = {statistic.output for statistic in self.statistics}
+        counted = {k: [(fold, *counted_of(rows[fold], k)) for fold in folds] for k in outputs}
 
         def fill(number: int) -> None:
             statistic = self.statistics[number]
@@ -197,7 +200,7 @@ class Encoder:
             ids = statistic.look_up([hashes[name] for name in statistic.fields])
             if not folds:
                 statistic.fill(ids, out, column)
-            for fold, labels, weights in counted:
+            for fold, labels, weights in counted[statistic.output]:
                 statistic.fill_out_of_fold(ids[fold], labels, weights, out[fold], column)
 
         threads.map(fill, range(len(self.statistics)))

@@ -38,6 +38,17 @@ def running_totals(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
     return totals
 
 
+def equal_pairs(keys: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pair each of the rows with the next one that has its key.
+
+    >>> equal_pairs(np.array([7, 3, 7, 7]), np.arange(4))
+    (array([0, 2]), array([2, 3]))
+    """
+    order = rows[np.argsort(keys[rows], kind="stable")]
+    is_equal = keys[order[:-1]] == keys[order[1:]]
+    return order[:-1][is_equal], order[1:][is_equal]
+
+
 def cell_keys(column: pa.Array) -> np.ndarray:
     """One key for each cell. A column of such keys gives a row the same key as the cells do."""
     if pa.types.is_fixed_size_list(column.type):  # A vector, whose order counts.

@@ -9,7 +9,10 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-LABEL = "label"
+LABEL = "label"  # The first output's `Target.clicks`.
+# A list for each row, with NaN for an empty cell. Both are absent if there is only one label.
+OUTPUTS, SHARES = "outputs", "shares"  # Each output's true value, and its `Target.shares`.
+POSITION = "position"  # The id of the slot in which the row was shown.
 WEIGHT = "weight"  # Absent if every row weighs 1.
 TIME = "time"  # In days.
 GROUP = "group"  # The key of the row's group, where the log has groups.
@@ -32,6 +35,34 @@ def values_column(column: str) -> str:
 
 def labels_of(rows: pa.RecordBatch) -> np.ndarray:
     return np.array(rows[LABEL])
+
+
+def outputs_of(rows: pa.RecordBatch) -> np.ndarray:
+    """The true values, with a column for each output."""
+    if OUTPUTS not in rows.schema.names:
+        return labels_of(rows)[:, None]
+    return _matrix(rows[OUTPUTS])
+
+
+def counted_of(rows: pa.RecordBatch, output: int) -> tuple[np.ndarray, np.ndarray]:
+    """The shares and the weights that one output's statistics count. An empty cell weighs 0."""
+    if SHARES not in rows.schema.names:
+        return labels_of(rows), weights_of(rows)
+    shares = _matrix(rows[SHARES])[:, output]
+    return np.nan_to_num(shares), weights_of(rows) * ~np.isnan(shares)
+
+
+def positions_of(rows: pa.RecordBatch) -> np.ndarray | None:
+    return np.array(rows[POSITION], np.int64) if POSITION in rows.schema.names else None
+
+
+def to_lists(matrix: np.ndarray) -> pa.FixedSizeListArray:
+    """A column with a list for each row of a matrix."""
+    return pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])
+
+
+def _matrix(lists: pa.FixedSizeListArray) -> np.ndarray:
+    return np.array(lists.flatten()).reshape(len(lists), lists.type.list_size)
 
 
 def weights_of(rows: pa.RecordBatch, dtype: type = np.float32) -> np.ndarray:

@@ -28,6 +28,7 @@ class TargetStatistic:
     # If set, counts are scaled to a log of this many rows. Where the log grows day by day, the
     # network would otherwise be served larger counts than it has ever been trained on.
     nominal_rows: float = 0.0
+    output: int = 0  # Whose clicks it counts. Those of a number are its `Target.shares`.
 
     def look_up(self, hashes: Sequence[np.ndarray]) -> np.ndarray:
         """The id of each row's combination of `Vocabulary.hashes`, or 0 if it is unknown."""

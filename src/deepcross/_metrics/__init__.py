@@ -2,5 +2,6 @@
 
 from .accumulator import MetricAccumulator, Metrics
 from .calibration import Calibration
+from .errors import ErrorAccumulator, ErrorMetrics
 
-__all__ = ["Calibration", "MetricAccumulator", "Metrics"]
+__all__ = ["Calibration", "ErrorAccumulator", "ErrorMetrics", "MetricAccumulator", "Metrics"]

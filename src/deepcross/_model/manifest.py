@@ -13,15 +13,11 @@ import msgspec
 from msgspec import Struct
 
 from deepcross._settings import Recipe, Role
+from deepcross._targets.number import Scaling
 
 FORMAT, VERSION = "deepcross", 2
 
 Json = dict[str, Any]
-
-
-class LabelEntry(Struct):
-    name: str
-    positive: tuple[str, ...]
 
 
 class ColumnEntry(Struct):
@@ -58,6 +54,7 @@ class StatisticEntry(Struct):
     columns: tuple[str, ...]  # The names of the fields that it combines.
     ids: int
     nominal_rows: float
+    output: int = 0
 
 
 class CalibrationEntry(Struct):
@@ -65,12 +62,34 @@ class CalibrationEntry(Struct):
     intercept: float
 
 
-class ValidationEntry(Struct):
+class LabelValidationEntry(Struct):
     rows: int
     auc: float | None
     log_loss: float
     normalized_entropy: float | None
     calibration: float | None
+
+
+class LabelEntry(Struct, tag_field="kind", tag="label"):
+    name: str
+    positive: tuple[str, ...]
+    classes: tuple[Any, ...]
+    calibration: CalibrationEntry
+    validation: LabelValidationEntry
+
+
+class TargetValidationEntry(Struct):
+    rows: int
+    rmse: float
+    mae: float
+    calibration: float | None
+
+
+class TargetEntry(Struct, tag_field="kind", tag="target"):
+    name: str
+    scaling: Scaling
+    calibration: CalibrationEntry
+    validation: TargetValidationEntry
 
 
 class HistoryEntry(Struct):
@@ -110,8 +129,8 @@ class Manifest(Struct, kw_only=True):
 
     format: str = FORMAT
     version: int = VERSION
-    label: LabelEntry
-    classes: tuple[Any, ...]
+    outputs: list[LabelEntry | TargetEntry]
+    slots: tuple[str, ...]  # Of the position's column, if there is one.
     columns: list[ColumnEntry]
     settings: Json  # The keys are those of a settings file.
     features: list[FeatureEntry]
@@ -123,8 +142,7 @@ class Manifest(Struct, kw_only=True):
     members: int
     member_weights: list[float]
     member_recipes: list[Recipe]
-    calibration: CalibrationEntry
-    validation: ValidationEntry
+    validation_loss: float
     history: list[HistoryEntry]
     experience: ExperienceEntry
     runs: list[RunEntry]  # Oldest first.
@@ -158,7 +176,11 @@ def _upgrade_from_1(manifest: Json) -> Json:
         for field in manifest["fields"]
     ]
     added = {"features": [], "list_separator": "|", "allow_seen": False, "recipe": "small"}
+    own = {key: manifest[key] for key in ("classes", "calibration", "validation")}
     return manifest | {
+        "outputs": [{"kind": "label"} | manifest["label"] | own],
+        "slots": [],
+        "validation_loss": manifest["validation"]["log_loss"],
         "features": features,
         "fields": fields,
         "settings": manifest["settings"] | added,

@@ -12,10 +12,12 @@ from deepcross._engine.flat_parameters import FlatParameters
 from deepcross._engine.fused import can_fuse
 from deepcross._engine.gather import gather
 from deepcross._engine.matmul import torch_threads
-from deepcross._engine.projection import FusedProjectedNetwork, ProjectedDeepCross
+from deepcross._engine.projection import FusedProjectedNetwork, Heads, ProjectedDeepCross
 from deepcross._engine.torch_state import SeededFloat32, torch_defaults
 from deepcross._features.encoder import Encoder
 from deepcross._features.layout import Inputs, Layout
+from deepcross._features.positions import COMMON
+from deepcross._features.rows import positions_of
 from deepcross._settings import Recipe, Settings
 from deepcross._threads import Threads, even_slices
 
@@ -33,6 +35,7 @@ class Member(nn.Module):
         layout: Layout,
         settings: Settings,
         recipe: Recipe,
+        heads: Heads,
         generator: torch.Generator | None = None,
     ) -> None:
         """Without a `generator`, the network's weights are only there to be overwritten."""
@@ -45,6 +48,7 @@ class Member(nn.Module):
         with SeededFloat32(generator or torch.Generator()):
             self.network = ProjectedDeepCross(
                 layout,
+                heads,
                 cross=settings.cross,
                 structure=settings.structure,
                 cross_layers=settings.cross_layers,
@@ -56,8 +60,10 @@ class Member(nn.Module):
             )
         self.eval()
 
-    def outputs(self, inputs: Inputs, rows: slice, dtype: torch.dtype) -> np.ndarray:
-        """The network's output for those rows of the inputs."""
+    def outputs(
+        self, inputs: Inputs, rows: slice, dtype: torch.dtype, positions: np.ndarray | None
+    ) -> np.ndarray:
+        """A column of each output for those rows, at their positions or else at the common one."""
         if can_fuse(self.network):
             weights = FlatParameters.copy_of(self.network, dtype)
             fused = FusedProjectedNetwork(self.network, SCORING_ROWS, weights)
@@ -66,13 +72,17 @@ class Member(nn.Module):
             gathered = np.empty((SCORING_ROWS, self.layout.gathered_width), np.float32)
             forward = partial(self._torch_forward, gathered)
         table = self.table.numpy()
-        chunks = [np.empty(0, np.float32)]
+        chunks = [np.empty((0, self.network.heads.outputs), np.float32)]
         for start in range(rows.start, rows.stop, SCORING_ROWS):
             # The last chunk is filled up with repeats of the last row.
             indices = np.arange(start, start + SCORING_ROWS).clip(max=rows.stop - 1)
             gather(table, self.layout.starts, inputs, indices, gathered)
             chunks.append(forward())
-        return np.concatenate(chunks)[: rows.stop - rows.start]
+        outputs = np.concatenate(chunks)[: rows.stop - rows.start]
+        if self.network.heads.positions:
+            terms = self.network.position_terms.detach().numpy()
+            outputs += terms[COMMON if positions is None else positions[rows]]
+        return outputs
 
     def _torch_forward(self, gathered: np.ndarray) -> np.ndarray:
         with torch.inference_mode():
@@ -103,14 +113,17 @@ def mean_outputs(
     threads: Threads,
     dtype: torch.dtype = torch.float32,
 ) -> np.ndarray:
-    """The output of the ensemble for a block of encoded rows, before calibration."""
+    """The ensemble's outputs for a block of encoded rows, at any positions that those have."""
+    positions = positions_of(rows)
     inputs = {
         recipe: encoder.for_recipe(recipe).inputs(rows, threads) for recipe in by_recipe(members)
     }
 
     def score(part: slice) -> np.ndarray:
         with torch_defaults():
-            outputs = [m.weight * m.outputs(inputs[m.recipe], part, dtype) for m in members]
+            outputs = [
+                m.weight * m.outputs(inputs[m.recipe], part, dtype, positions) for m in members
+            ]
         return np.asarray(np.mean(outputs, axis=0, dtype=np.float64))
 
     count = len(rows)

@@ -13,11 +13,11 @@ from deepcross._data import Batch, Column, Log, column_named, column_with_role, 
 from deepcross._data.values.times import DAY
 from deepcross._dataset.events import Events, ScoringMeasures
 from deepcross._dataset.metadata import TrainingMetadata
+from deepcross._dataset.scan import with_outputs
 from deepcross._dialect import Dialect
 from deepcross._features.encoder import Encoder
-from deepcross._features.rows import IMPRESSIONS, LABEL
+from deepcross._features.rows import IMPRESSIONS, LABEL, POSITION
 from deepcross._joins import parse_joins
-from deepcross._metrics import Metrics
 from deepcross._model.member import Member, mean_outputs
 from deepcross._progress import progress
 from deepcross._settings import Role, Settings
@@ -26,17 +26,22 @@ from deepcross._tables.joined import columns_to_read, joined
 from deepcross._tables.matches import Matches
 from deepcross._tables.table import Table
 from deepcross._targets.labelled import LabelledLog
-from deepcross._targets.target import Target
+from deepcross._targets.target import AnyMetrics, Target
+from deepcross._targets.targets import Targets
 from deepcross._threads import Threads, cores, limit_library_threads
 
 Rows = TypeVar("Rows", bound=Log | LabelledLog)
+Validation = dict[str, AnyMetrics]  # The figures on the validation rows, by each output's column.
 
 logger = logging.getLogger("deepcross")
 
 
 @dataclass(frozen=True)
 class ValidationResult:
-    """The metrics on the validation rows at one point in training. Users see these names."""
+    """The metrics on the validation rows at one point in training. Users see these names.
+
+    Unless there is only one label, `log_loss` is `Targets.mean_loss`, and `auc` the first label's.
+    """
 
     epoch: float
     log_loss: float
@@ -45,15 +50,29 @@ class ValidationResult:
 
 @dataclass(frozen=True, kw_only=True)
 class Model:
-    target: Target
+    targets: Targets
     columns: list[Column]  # All of the training log's, whether or not they are features.
     settings: Settings
     encoder: Encoder
     tables: Sequence[Table] = ()
     members: list[Member]
-    validation: Metrics
+    validations: Validation
+    validation_loss: float  # As in `history`.
     history: list[ValidationResult]
     metadata: TrainingMetadata
+
+    @property
+    def target(self) -> Target:
+        """The first output."""
+        return self.targets[0]
+
+    @property
+    def validation(self) -> AnyMetrics:
+        return self.validations[self.target.column]
+
+    def labelled(self, log: Log) -> LabelledLog:
+        """A log that holds all of the model's outputs."""
+        return LabelledLog(log, self.target, others=self.targets[1:])
 
     def threads(self) -> Threads:
         """A pool to score on. The setting may have been chosen for a larger machine."""
@@ -77,10 +96,14 @@ class Model:
         return name if name and names.match([name], log.columns) else ""
 
     def labelled_columns(self, log: Log) -> list[str]:
-        """What it reads of labelled rows: the features or their keys, and any time."""
+        """What it reads of labelled rows: the features or their keys, any time and position."""
         columns = columns_to_read(self.tables, self.encoder.columns, log.unjoined.columns)
         time = column_named(self.columns, self.settings.time)
-        return [*columns, time.name] if time and names.is_among(time.name, log.columns) else columns
+        optional = [time.name if time else "", self.column_in(log, Role.position)]
+        return [
+            *columns,
+            *(name for name in optional if name and names.is_among(name, log.columns)),
+        ]
 
     def encoded(
         self,
@@ -101,8 +124,10 @@ class Model:
         monitor = DriftMonitor(self.encoder)
         measures = self.replayed(source, events)
         with progress("Scoring") as advance:
-            for batch, labels, counts in _batches(source, columns):
+            for batch, labels, counts, outputs in _batches(source, columns):
                 rows = self.encode(batch, labels, threads, measures)
+                if isinstance(source, LabelledLog):
+                    rows = with_outputs(rows, source.targets, outputs)
                 if counts is not None:
                     rows = rows.append_column(IMPRESSIONS, pa.array(counts))
                 monitor.add(rows)
@@ -123,7 +148,7 @@ class Model:
             return None
         group = self.column_in(source if isinstance(source, Log) else source.log, Role.group)
         columns = [*history.spec.columns, group] if group else history.spec.columns
-        batches = (batch for batch, _, _ in _batches(self.joined(source), columns))
+        batches = (batch for batch, *_ in _batches(self.joined(source), columns))
         events = [self.joined(file) for file in events]
         return ScoringMeasures(history, events, batches, group=group, threads=self.threads())
 
@@ -134,7 +159,10 @@ class Model:
         threads: Threads,
         measures: ScoringMeasures | None = None,
     ) -> pa.RecordBatch:
-        """The encoded rows of a raw batch. With `labels`, they have those and their row keys."""
+        """The encoded rows of a raw batch.
+
+        With `labels`, they have those and their row keys, and any positions that the batch has.
+        """
         rows = self._encode_columns(batch, labels, threads)
         return self.encoder.with_history(rows, measures.take(len(rows)) if measures else None)
 
@@ -147,10 +175,16 @@ class Model:
         if time and names.match([time.name], batch.columns):
             days = batch.times(time.name, time.form).instant / DAY
         rows = self.encoder.encode_with_row_keys(batch, days, threads)
+        positions = self.encoder.positions
+        if positions and names.is_among(positions.column, batch.columns):
+            rows = rows.append_column(POSITION, positions.read(batch))
         return rows.append_column(LABEL, pa.array(labels))
 
     def outputs(self, rows: pa.RecordBatch) -> np.ndarray:
-        """The ensemble's output for encoded rows, before calibration."""
+        """The ensemble's outputs for encoded rows, before calibration, a column to each.
+
+        They are for the rows' own positions if those have any, and otherwise for the common one.
+        """
         threads = self.threads()
         step = self.encoder.layout.block_rows
         blocks = (rows[start : start + step] for start in range(0, len(rows), step))
@@ -159,12 +193,12 @@ class Model:
         )
 
     def logits(self, rows: pa.RecordBatch) -> np.ndarray:
-        """The calibrated logits of encoded rows."""
-        return self.target.logits(self.outputs(rows))
+        """The calibrated `outputs`."""
+        return self.targets.logits(self.outputs(rows))
 
     def predict(self, rows: pa.RecordBatch) -> np.ndarray:
-        """The scores of encoded rows."""
-        return self.target.predict(self.outputs(rows))
+        """The probabilities and means for encoded rows, a column to each output."""
+        return self.targets.predict(self.outputs(rows))
 
     def scores(
         self, log: Log, other_columns: Sequence[str] = (), events: Events | None = None
@@ -188,8 +222,8 @@ class Model:
 
 def _batches(
     source: Log | LabelledLog, columns: Sequence[str]
-) -> Iterable[tuple[Batch, np.ndarray | None, np.ndarray | None]]:
-    """Each batch, with any labels, and with any counts of the halves of totals."""
+) -> Iterable[tuple[Batch, np.ndarray | None, np.ndarray | None, np.ndarray | None]]:
+    """Each batch, with whatever it has of the rest of a `LabelledBatch`."""
     if isinstance(source, LabelledLog):
         return source.batches(columns)
-    return ((batch, None, None) for batch in source.batches(columns))
+    return ((batch, None, None, None) for batch in source.batches(columns))

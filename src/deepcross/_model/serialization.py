@@ -16,8 +16,9 @@ import safetensors.torch
 import torch
 
 from deepcross._checks.row_sample import RowSample
-from deepcross._data import Column, Label
+from deepcross._data import Column, column_with_role
 from deepcross._dataset.metadata import RunRecord, TrainingMetadata
+from deepcross._engine.projection import Heads
 from deepcross._features.encoder import Encoder
 from deepcross._features.fields import Field
 from deepcross._features.history import stored
@@ -25,15 +26,15 @@ from deepcross._features.history.feature import HistoryFeature
 from deepcross._features.history.measures import measures_of
 from deepcross._features.keys import KeyIndex
 from deepcross._features.kinds import KINDS
+from deepcross._features.positions import Positions
 from deepcross._features.target_stats import TargetStatistic
 from deepcross._features.vocabulary import FIRST_ID, Vocabulary
-from deepcross._metrics import Calibration, Metrics
 from deepcross._model import manifest as schema
+from deepcross._model import stored_outputs
 from deepcross._model.member import Member
 from deepcross._model.model import Model, ValidationResult
-from deepcross._settings import Recipe, Settings
+from deepcross._settings import Recipe, Role, Settings
 from deepcross._tables import stored as stored_tables
-from deepcross._targets.target import Target
 
 
 class SerializedModel(NamedTuple):
@@ -69,34 +70,30 @@ def digest(data: bytes) -> str:
 def deserialize(serialized: SerializedModel) -> Model:
     manifest = schema.parse(serialized.manifest)
     settings = Settings().updated(manifest.settings)
+    columns = [Column(c.name, c.role, c.reason, c.form, c.table) for c in manifest.columns]
     encoder = _restore_encoder(manifest, serialized.contents)
+    if position := column_with_role(columns, Role.position):
+        encoder = dataclasses.replace(encoder, positions=Positions(position, manifest.slots))
+    heads = Heads(len(manifest.outputs), len(encoder.positions or ()))
     weights = safetensors.torch.load(serialized.contents["weights"])
     members = [
-        _restore_member(number, weights, encoder, settings, recipe)
+        _restore_member(number, weights, encoder, settings, recipe, heads)
         for number, recipe in zip(range(manifest.members), manifest.member_recipes, strict=True)
     ]
     for member, weight in zip(members, manifest.member_weights, strict=True):
         member.weight = weight
     has_tables = any(column.table for column in manifest.columns)
-    validation, experience = manifest.validation, manifest.experience
+    experience = manifest.experience
+    targets, validations = stored_outputs.from_entries(manifest.outputs)
     return Model(
-        target=Target(
-            label=Label(manifest.label.name, manifest.label.positive),
-            classes=manifest.classes,
-            calibration=Calibration(manifest.calibration.slope, manifest.calibration.intercept),
-        ),
-        columns=[Column(c.name, c.role, c.reason, c.form, c.table) for c in manifest.columns],
+        targets=targets,
+        columns=columns,
         settings=settings,
         encoder=encoder,
         tables=stored_tables.from_bytes(serialized.contents["tables"]) if has_tables else (),
         members=members,
-        validation=Metrics(
-            rows=validation.rows,
-            auc=validation.auc,
-            log_loss=validation.log_loss,
-            normalized_entropy=validation.normalized_entropy,
-            calibration=validation.calibration,
-        ),
+        validations=validations,
+        validation_loss=manifest.validation_loss,
         history=[ValidationResult(h.epoch, h.log_loss, h.auc) for h in manifest.history],
         metadata=TrainingMetadata(
             rows=experience.rows,
@@ -131,11 +128,10 @@ def _from_parquet(data: bytes, lengths: Sequence[int]) -> Iterator[pa.Table]:
 
 
 def _manifest(model: Model) -> schema.Manifest:
-    target, encoder = model.target, model.encoder
-    validation, metadata = model.validation, model.metadata
+    encoder, metadata = model.encoder, model.metadata
     return schema.Manifest(
-        label=schema.LabelEntry(target.label.name, target.label.positive),
-        classes=target.classes,
+        outputs=list(map(stored_outputs.to_entry, model.targets, model.validations.values())),
+        slots=encoder.positions.slots if encoder.positions else (),
         columns=[
             schema.ColumnEntry(c.name, c.role, c.reason, c.form, c.table) for c in model.columns
         ],
@@ -144,21 +140,14 @@ def _manifest(model: Model) -> schema.Manifest:
         features=[schema.FeatureEntry(f.column, f.role, f.state()) for f in encoder.features],
         fields=[_field_entry(field) for field in encoder.fields.values()],
         statistics=[
-            schema.StatisticEntry(s.fields, ids=len(s.totals), nominal_rows=float(s.nominal_rows))
+            schema.StatisticEntry(s.fields, len(s.totals), float(s.nominal_rows), s.output)
             for s in encoder.statistics
         ],
         history_scalings=[feature.scaling.tolist() for feature in encoder.history_features],
         members=len(model.members),
         member_weights=[member.weight for member in model.members],
         member_recipes=[member.recipe for member in model.members],
-        calibration=schema.CalibrationEntry(target.calibration.slope, target.calibration.intercept),
-        validation=schema.ValidationEntry(
-            rows=validation.rows,
-            auc=validation.auc,
-            log_loss=validation.log_loss,
-            normalized_entropy=validation.normalized_entropy,
-            calibration=validation.calibration,
-        ),
+        validation_loss=model.validation_loss,
         history=[schema.HistoryEntry(h.epoch, h.log_loss, h.auc) for h in model.history],
         experience=schema.ExperienceEntry(
             rows=metadata.rows,
@@ -285,6 +274,7 @@ def _restore_statistic(entry: schema.StatisticEntry, table: pa.Table) -> TargetS
         index=KeyIndex(np.array(table["key"])[1:]),
         totals=np.column_stack([table["clicks"], table["rows"]]),
         nominal_rows=entry.nominal_rows,
+        output=entry.output,
     )
 
 
@@ -303,11 +293,12 @@ def _restore_member(
     encoder: Encoder,
     settings: Settings,
     recipe: Recipe,
+    heads: Heads,
 ) -> Member:
     prefix = f"{number}."
     state = {name.removeprefix(prefix): t for name, t in weights.items() if name.startswith(prefix)}
     state["adagrad_sum"] = state.pop("squares")
     with torch.device("meta"):  # Shapes only: the file gives the values.
-        member = Member(encoder.for_recipe(recipe).layout, settings, recipe)
+        member = Member(encoder.for_recipe(recipe).layout, settings, recipe, heads)
     member.load_state_dict(state, assign=True)
     return member

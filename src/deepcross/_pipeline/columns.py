@@ -1,12 +1,16 @@
 """The columns of a new model: the log's and its side tables', each with its role."""
 
 import logging
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
-from msgspec.structs import replace
+import numpy as np
+from msgspec import structs
 
-from deepcross._data import Column, Log, find_roles, names
+from deepcross._data import Column, Log, column_with_role, find_roles, names
 from deepcross._dialect import Dialect
+from deepcross._features.positions import Positions
 from deepcross._joins import parse_joins
 from deepcross._settings import Role, Settings
 from deepcross._tables.joined import joined
@@ -15,7 +19,10 @@ from deepcross._tables.reading import read_table, read_with_roles
 from deepcross._tables.roles import end_columns, with_joins, with_roles
 from deepcross._tables.specs import column_of, find_specs, open_tables
 from deepcross._tables.table import Table
+from deepcross._targets.label import LabelTarget
 from deepcross._targets.labelled import LabelledLog
+from deepcross._targets.number import NumberTarget, Scaling
+from deepcross._targets.target import Target
 
 logger = logging.getLogger("deepcross")
 
@@ -42,7 +49,7 @@ def find_columns(rows: LabelledLog, settings: Settings, dialect: Dialect) -> Col
     history_columns = [named.column for named in settings.history_columns]
     tables.clear()  # The cells as they were read make room for the checked ones.
     for file, spec, share in zip(files, specs, shares, strict=True):
-        spec = replace(with_roles(spec, columns, history_columns), match_share=share)
+        spec = structs.replace(with_roles(spec, columns, history_columns), match_share=share)
         tables.append(read_with_roles(file.log, spec))
     return Columns(columns, tables)
 
@@ -60,13 +67,42 @@ def check_matches(rows: LabelledLog, tables: list[Table]) -> list[float]:
 
 
 def _find_roles(log: Log, rows: LabelledLog, settings: Settings) -> list[Column]:
-    label = rows.target.label
+    first = rows.target
     if rows.labels is None:
-        return find_roles(log, label, settings)
+        if isinstance(first, LabelTarget):
+            return find_roles(log, first.label, settings)
+        return find_roles(log, None, settings, target=first.column)
     # The labels came apart from the rows. A column of the label's name would be a copy of them.
-    if label.name in log.columns:
-        logger.warning(f'leaving out X\'s column "{label.name}", since y has the same name')
-        settings = settings.updated({"ignore": [*settings.ignore, label.name]})
-    columns = find_roles(log, None, settings)
-    others = [column for column in columns if column.name != label.name]
-    return [Column(label.name, Role.label, "given as y"), *others]
+    if first.column in log.columns:
+        logger.warning(f'leaving out X\'s column "{first.column}", since y has the same name')
+        settings = settings.updated({"ignore": [*settings.ignore, first.column]})
+    others = [column for column in find_roles(log, None, settings) if column.name != first.column]
+    role = Role.label if isinstance(first, LabelTarget) else Role.target
+    return [Column(first.column, role, "given as y"), *others]
+
+
+def with_scalings(rows: LabelledLog, settings: Settings) -> LabelledLog:
+    """The rows, whose numbers to predict have each been summed up in a pass of their own."""
+
+    def scaled(target: Target) -> Target:
+        if not isinstance(target, NumberTarget):
+            return target
+        is_first, place = target is rows.target, f'{rows.log.name}, column "{target.column}"'
+        parts: Iterable[np.ndarray]
+        if is_first and rows.labels is not None:
+            parts, place = [rows.labels], "y"
+        else:
+            parts = map(
+                target.read, rows.log.batches([target.column], labelled=rows.labels is None)
+            )
+        are_sampled = is_first and settings.negative_rate < 1
+        return replace(target, scaling=Scaling.fit(parts, place, zeros_are_sampled=are_sampled))
+
+    return replace(rows, target=scaled(rows.target), others=tuple(map(scaled, rows.others)))
+
+
+def find_positions(rows: LabelledLog, columns: list[Column]) -> Positions | None:
+    if not (column := column_with_role(columns, Role.position)):
+        return None
+    batches = rows.log.batches([column], labelled=rows.labels is None)
+    return Positions.find(column, batches, rows.log.name)

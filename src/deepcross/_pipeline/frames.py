@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,10 +14,19 @@ from deepcross._data.selection import rows_in, window_of
 from deepcross._data.window import Window
 from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError
-from deepcross._pipeline.sources import Schema
+from deepcross._pipeline.sources import Schema, further_targets
 from deepcross._settings import Role, Settings
-from deepcross._targets.arrays import counts_target, find_target, read_click_counts, read_labels
+from deepcross._targets.arrays import (
+    counts_target,
+    find_target,
+    number_target,
+    read_click_counts,
+    read_labels,
+    read_numbers,
+)
+from deepcross._targets.label import LabelTarget
 from deepcross._targets.labelled import LabelledLog
+from deepcross._targets.number import NumberTarget
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,7 @@ class FrameSource:
     y: ArrayLike
     y_name: str = "y"  # For messages.
     dialect: Dialect = Dialect()  # noqa: RUF009  (it is frozen)
+    is_number: bool = False  # Whether `y` is a target, and not a label. A schema overrides it.
     window: Window | None = None
 
     @property
@@ -50,15 +60,21 @@ class FrameSource:
         else:
             frame = Frame(X)
             log = Log(frame.name, [frame], ())
+        others = schema.others if schema else further_targets(settings, first="")
+        if isinstance(schema.target, NumberTarget) if schema else self.is_number:
+            values = read_numbers(self.y, rows=len(X), name=self.y_name)
+            number = schema.target if schema else number_target(self.y, taken_names=log.columns)
+            return LabelledLog(log, number, values, others=others)
         if settings.impressions and names.match([settings.impressions], log.columns):
             clicks = read_click_counts(self.y, rows=len(X), name=self.y_name)
-            target = schema.target if schema else counts_target(self.y, taken_names=log.columns)
-            return LabelledLog(log, target, clicks)
+            counted = schema.target if schema else counts_target(self.y, taken_names=log.columns)
+            return LabelledLog(log, counted, clicks, others=others)
         if schema:
-            target = schema.target
+            target = cast(LabelTarget, schema.target)
         else:
             target = find_target(self.y, taken_names=log.columns, positive=settings.positive)
-        return LabelledLog(log, target, read_labels(target, self.y, rows=len(X), name=self.y_name))
+        labels = read_labels(target, self.y, rows=len(X), name=self.y_name)
+        return LabelledLog(log, replace(target, may_be_empty=bool(others)), labels, others=others)
 
 
 def within(window: Window | None, rows: LabelledLog) -> LabelledLog:
@@ -86,7 +102,7 @@ def as_frame(X: Any, columns: Sequence[Column]) -> Frame:
     if isinstance(X, np.ndarray) or not (have_names or set(wanted) <= set(frame.columns)):
         if len(frame.columns) != len(wanted):
             raise DeepcrossError(
-                f"X has {len(frame.columns)} features, but DCNClassifier is expecting "
+                f"X has {len(frame.columns)} features, but the model is expecting "
                 f"{len(wanted)} features as input."
             )
         frame.columns = wanted
@@ -94,8 +110,10 @@ def as_frame(X: Any, columns: Sequence[Column]) -> Frame:
 
 
 def input_names(columns: Sequence[Column]) -> list[str]:
-    """The columns that `X` holds, which are all but the label and those of side tables."""
-    return log_columns([column for column in columns if column.role is not Role.label])
+    """The columns that `X` holds, which are all but the outputs and those of side tables."""
+    return log_columns(
+        [column for column in columns if column.role not in (Role.label, Role.target)]
+    )
 
 
 def are_positions(columns: Sequence[str]) -> bool:

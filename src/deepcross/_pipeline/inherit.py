@@ -24,6 +24,9 @@ PER_RUN = (
 )
 # These made the shape of the model, which an update cannot change.
 FIXED = (
+    "label",
+    "target",
+    "position",
     "features",
     "user",
     "item",

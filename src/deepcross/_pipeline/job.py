@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from deepcross._data import Column, column_with_role, names
 from deepcross._data.schema.describe import roles_table
 from deepcross._errors import DeepcrossError
+from deepcross._features.positions import Positions
 from deepcross._joins import parse_joins
 from deepcross._model.model import Model
-from deepcross._pipeline.columns import check_matches, find_columns
+from deepcross._pipeline.columns import check_matches, find_columns, find_positions, with_scalings
 from deepcross._pipeline.inherit import inherit_columns, inherit_settings
 from deepcross._pipeline.sources import Schema, Source
 from deepcross._settings import Role, Settings
@@ -17,6 +18,7 @@ from deepcross._tables.fresh import refreshed, replacements
 from deepcross._tables.joined import joined
 from deepcross._tables.table import Table
 from deepcross._targets.labelled import LabelledLog
+from deepcross._targets.targets import Targets
 
 logger = logging.getLogger("deepcross")
 
@@ -28,6 +30,7 @@ class Job:
     settings: Settings
     columns: list[Column]
     tables: list[Table]  # `train` and `valid` are already joined to them.
+    positions: Positions | None = None
     train: LabelledLog
     valid: LabelledLog | None
     init_model: Model | None  # The model that an update starts from.
@@ -54,7 +57,7 @@ def prepare(
         joins = [join for join in joins if not join.was_frame]  # The model has those tables.
         given = settings.updated({"join": init_model.settings.join})
         settings = inherit_settings(init_model.settings, given, explicit_settings)
-        schema = Schema(init_model.target, inherit_columns(init_model.columns, settings))
+        schema = Schema(init_model.targets, inherit_columns(init_model.columns, settings))
     unseen = train.selected(settings, schema).without(known)
     if unseen is None:
         if joins:
@@ -66,6 +69,7 @@ def prepare(
         files = replacements(init_model.tables, joins, train.dialect)
         tables = refreshed(init_model.tables, files)
         check_matches(rows, [table for table in tables if table.cells])
+        positions = init_model.encoder.positions
         joins = [
             replace(old, table=files[number].join.table) if number in files else old
             for number, old in enumerate(parse_joins(settings.join))
@@ -74,13 +78,14 @@ def prepare(
         rows = unseen.open(settings)
         columns, tables = find_columns(rows, settings, train.dialect)
         logger.info(roles_table(columns))  # Shown early, while the user can still change them.
+        rows, positions = with_scalings(rows, settings), find_positions(rows, columns)
     settings = settings.updated({"join": [join.as_saved() for join in joins]})
     _suggest_time(columns, settings)
-    impressions = _impressions_column(columns)
+    impressions = _impressions_column(columns, rows.targets)
 
     valid_rows = None
     if valid:
-        valid_rows = valid.open(settings, Schema(rows.target, columns))
+        valid_rows = valid.open(settings, Schema(rows.targets, columns))
         valid_rows = replace(valid_rows, log=joined(valid_rows.log, tables))
         if impressions and names.match([impressions], valid_rows.log.columns):
             valid_rows = replace(valid_rows, impressions=impressions)
@@ -90,6 +95,7 @@ def prepare(
         settings=settings,
         columns=columns,
         tables=tables,
+        positions=positions,
         train=replace(rows, log=joined(rows.log, tables), impressions=impressions),
         valid=valid_rows,
         init_model=init_model,
@@ -97,8 +103,13 @@ def prepare(
     )
 
 
-def _impressions_column(columns: list[Column]) -> str:
+def _impressions_column(columns: list[Column], targets: Targets) -> str:
     impressions = column_with_role(columns, Role.impressions)
+    if impressions and not targets.is_one_label:
+        raise DeepcrossError(
+            "a total counts the clicks of one label, and has no room for other outputs.\n"
+            "Give one row to an impression, or leave out --impressions."
+        )
     if impressions and column_with_role(columns, Role.weight):
         raise DeepcrossError(
             "a total already weighs as its impressions do.\n"

@@ -9,9 +9,8 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from deepcross._errors import DeepcrossError
-from deepcross._metrics import Metrics
 from deepcross._model import folder
-from deepcross._model.model import Model
+from deepcross._model.model import Model, Validation
 from deepcross._model.serialization import digest, weights_digest
 from deepcross._pipeline import training
 from deepcross._pipeline.job import Job, prepare
@@ -40,7 +39,7 @@ class Run:
     out: PathOrUri
     resume: bool = False
 
-    def execute(self, init_method: str = "env://") -> Metrics | None:
+    def execute(self, init_method: str = "env://") -> Validation | None:
         """Do this worker's part. The leader saves the model and returns its validation metrics."""
         on_gpus = choose_device(self.settings).type == "cuda"
         with limit_library_threads(self.settings.threads), ExitStack() as until_saved:
@@ -67,7 +66,7 @@ class Run:
             if checkpoint:
                 checkpoint.remove()
         logger.info(f"wrote the model to {self.out}{', unchanged' if model is init_model else ''}")
-        return model.validation
+        return model.validations
 
     def _checkpoint(self, job: Job, group: ProcessGroup) -> Checkpoint | None:
         """The leader's checkpoint, once it is clear that all workers were given the same job."""
@@ -96,7 +95,8 @@ def job_identity(job: Job, valid_digests: Sequence[str], world_size: int) -> str
         "columns": job.columns,
         "tables": digest(stored.to_bytes(job.tables)),
         "settings": job.settings.updated({"scratch": "", "threads": "auto"}),
-        "init_model": job.init_model and (weights_digest(job.init_model), job.init_model.target),
+        "init_model": job.init_model
+        and (weights_digest(job.init_model), repr(job.init_model.targets)),
         "world_size": world_size,
     }
     return hashlib.sha256(json.dumps(facts, default=dataclasses.asdict).encode()).hexdigest()

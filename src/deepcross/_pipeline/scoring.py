@@ -38,14 +38,14 @@ def scoring_window(model: Model, given: Settings) -> Window | None:
 def with_label(model: Model, log: Log, label: str | None = None) -> LabelledLog:
     """The log with the model's label, which it may hold in a column of another name."""
     if label is None:
-        return LabelledLog(log, model.target)
+        return model.labelled(log)
     column = column_named(model.columns, label)
-    if column and column.role not in (Role.label, Role.ignored):
+    if column and column.role not in (Role.label, Role.target, Role.ignored):
         raise DeepcrossError(
             f'column "{label}" has the role {column.role} in the model, so it cannot be the '
             "label.\nGive --label the column of clicks."
         )
-    return _relabelled(LabelledLog(log, model.target), label)
+    return _relabelled(model.labelled(log), label)
 
 
 def with_label_of(rows: LabelledLog, events: Events | None) -> Events | None:
@@ -70,4 +70,4 @@ def rows_to_explain(model: Model, rows: LabelledLog) -> Log | LabelledLog:
 
 
 def _relabelled(rows: LabelledLog, name: str) -> LabelledLog:
-    return replace(rows, target=replace(rows.target, label=replace(rows.target.label, name=name)))
+    return replace(rows, target=rows.target.renamed(name))

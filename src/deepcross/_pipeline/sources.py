@@ -14,17 +14,28 @@ from deepcross._data.selection import parts_in, window_of
 from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError
 from deepcross._settings import Settings
+from deepcross._targets.label import LabelTarget
 from deepcross._targets.labelled import LabelledLog
+from deepcross._targets.number import NumberTarget
 from deepcross._targets.target import Target
+from deepcross._targets.targets import Targets
 
 logger = logging.getLogger("deepcross")
 
 
 class Schema(NamedTuple):
-    """The target and the columns that some rows must have: a model's, or the training rows'."""
+    """The outputs and the columns that some rows must have: a model's, or the training rows'."""
 
-    target: Target
+    targets: Targets
     columns: list[Column]
+
+    @property
+    def target(self) -> Target:
+        return self.targets[0]
+
+    @property
+    def others(self) -> tuple[Target, ...]:
+        return self.targets[1:]
 
 
 class Source(Protocol):
@@ -52,7 +63,8 @@ class Source(Protocol):
 class FileSource:
     paths: Sequence[Listable]  # Files, folders and globs.
     dialect: Dialect
-    label: str | None = None  # The label's column, which a schema makes optional.
+    label: str | None = None  # The first output's column, which a schema makes optional.
+    is_number: bool = False  # Whether that is a target, and not a label.
     scratch: str = ""  # For the copies of a store's objects that hashing makes.
 
     @property
@@ -89,7 +101,7 @@ class FileSource:
         return replace(self, paths=list(kept.values())) if kept else None
 
     def open(self, settings: Settings, schema: Schema | None = None) -> LabelledLog:
-        target = self._target(settings, schema)
+        target, *others = self._targets(settings, schema)
         expected = self._expected(settings, schema)
         log = open_log(
             self._parts,
@@ -102,7 +114,7 @@ class FileSource:
         )
         if not schema:
             _check_unread_partitions(log, [*expected, *settings.features])
-        return LabelledLog(log, target)
+        return LabelledLog(log, target, others=tuple(others))
 
     @functools.cached_property
     def _parts(self) -> list[Part]:
@@ -113,22 +125,49 @@ class FileSource:
         if schema:
             return log_columns(schema.columns)
         named = [*settings.named_roles(), *settings.history_columns]
-        return [self._target(settings, None).column, *(column for column, _, _ in named)]
+        return [self._targets(settings, None)[0].column, *(column for column, _, _ in named)]
 
-    def _target(self, settings: Settings, schema: Schema | None) -> Target:
-        if not schema:
-            if self.label is None:
-                raise DeepcrossError(
-                    "train needs to know the column of clicks.\nGive it as --label COL."
-                )
-            return Target(Label(self.label, settings.positive))
-        label = schema.target.label
-        if self.label and not names.match([self.label], [label.name]):
+    def _targets(self, settings: Settings, schema: Schema | None) -> Targets:
+        return column_targets(self.label, self.is_number, settings, schema)
+
+
+def column_targets(
+    first: str | None, is_number: bool, settings: Settings, schema: Schema | None
+) -> Targets:
+    """The outputs of rows that hold them all as columns. A schema makes `first` optional."""
+    if schema:
+        target = schema.target
+        if first and not names.is_among(first, [target.column]):
             raise DeepcrossError(
-                f'the label of the model to go on from is "{label.name}", not "{self.label}".\n'
+                f'the label of the model to go on from is "{target.column}", not "{first}".\n'
                 "Give the column that name, or train a new model."
             )
-        return replace(schema.target, label=Label(label.name, settings.positive or label.positive))
+        if isinstance(target, LabelTarget) and settings.positive:
+            target = replace(target, label=Label(target.column, settings.positive))
+        return Targets((target, *schema.others))
+    if first is None:
+        raise DeepcrossError(
+            "train needs to know the column of clicks.\n"
+            "Give it as --label COL, or a column of numbers to predict as --target COL."
+        )
+    others = further_targets(settings, first)
+    if not is_number:
+        return Targets(
+            (LabelTarget(Label(first, settings.positive), may_be_empty=bool(others)), *others)
+        )
+    if settings.positive:
+        raise DeepcrossError("a target has no classes.\nLeave out --positive, or give a --label.")
+    return Targets((NumberTarget(first), *others))
+
+
+def further_targets(settings: Settings, first: str) -> tuple[Target, ...]:
+    """The outputs that the settings name, but for the `first`."""
+    named = [
+        *(LabelTarget(Label(name), may_be_empty=True) for name in settings.label),
+        *map(NumberTarget, settings.target),
+    ]
+    by_name = {names.fold(target.column): target for target in named}
+    return tuple(target for name, target in by_name.items() if name != names.fold(first))
 
 
 def _check_unread_partitions(log: Log, named: Sequence[str]) -> None:

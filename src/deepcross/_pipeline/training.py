@@ -21,7 +21,8 @@ from deepcross._model.model import Model, ValidationResult
 from deepcross._model.serialization import weights_digest
 from deepcross._pipeline.job import Job
 from deepcross._settings import Role, Settings
-from deepcross._targets.target import ScoredRows, Target
+from deepcross._targets.target import AnyMetrics, ScoredRows
+from deepcross._targets.targets import Targets
 from deepcross._threads import Threads, cores
 from deepcross._training.blending import Blend, linear_member
 from deepcross._training.checkpoint import Checkpoint
@@ -75,6 +76,7 @@ def build_dataset(job: Job, *, group: ProcessGroup = SINGLE_PROCESS) -> Iterator
             columns=job.columns,
             settings=settings,
             origin=origin,
+            positions=job.positions,
             known_vectors=_known_vectors(job),
             scratch=scratch,
             threads=threads,
@@ -110,12 +112,14 @@ def fit(
     with torch_defaults():
         members, history = ensemble.run()
         scored = score_validation_rows(members, dataset, threads)
-        target = dataset.target.calibrated(scored, is_update=job.init_model is not None)
-        blend = None if job.init_model else Blend.choose(dataset, settings, scored, target, threads)
+        targets = dataset.targets.calibrated(scored, is_update=job.init_model is not None)
+        blend = (
+            None if job.init_model else Blend.choose(dataset, settings, scored, targets, threads)
+        )
         if blend:
-            scored, target = blend.scored, dataset.target.recentered(blend.scored)
-        validation = target.metrics(scored)
-        _warn_of_weak_model(dataset, target, scored, validation)
+            scored, targets = blend.scored, dataset.targets.recentered(blend.scored)
+        metrics, loss = targets.metrics(scored), targets.mean_loss(scored)
+        _warn_of_weak_model(dataset, targets, scored, metrics)
 
         all_rows, level_rows = dataset.all_rows(), dataset.valid.blocks()
         if dataset.trains_on_valid_last:
@@ -128,15 +132,18 @@ def fit(
                 linear = linear_member(dataset, all_rows, settings, threads)
             members = blend.members(members, linear)
         if dataset.trains_on_valid_last or blend:
-            target = target.recentered(score_blocks(members, dataset.encoder, level_rows, threads))
+            targets = targets.recentered(
+                score_blocks(members, dataset.encoder, level_rows, threads)
+            )
     return Model(
-        target=target,
+        targets=targets,
         columns=dataset.columns,
         settings=job.settings.updated({"since": "", "until": ""}),  # A later run has its own.
         encoder=dataset.encoder.with_known_vectors({}),
         tables=[table.select(_columns_read(dataset.encoder)) for table in job.tables],
         members=members,
-        validation=validation,
+        validations=dict(zip(targets.columns, metrics, strict=True)),
+        validation_loss=loss,
         history=history,
         metadata=dataset.metadata,
     )
@@ -158,12 +165,14 @@ def _columns_read(encoder: Encoder) -> list[str]:
 
 
 def _warn_of_weak_model(
-    dataset: Dataset, target: Target, scored: ScoredRows, validation: Metrics
+    dataset: Dataset, targets: Targets, scored: ScoredRows, metrics: list[AnyMetrics]
 ) -> None:
     are_later_rows = dataset.trains_on_valid_last or not dataset.is_valid_held_out
-    target.warn_of_weak_validation(scored, validation, are_later_rows=are_later_rows)
-    if warning := suspicious_model_warning(dataset.column_strengths, validation):
-        logger.warning(warning)
+    for k, (target, own) in enumerate(zip(targets, metrics, strict=True)):
+        target.warn_of_weak_validation(scored.of(k), are_later_rows=are_later_rows)
+        strengths = dataset.column_strengths[k]
+        if isinstance(own, Metrics) and (warning := suspicious_model_warning(strengths, own)):
+            logger.warning(f"{target.message_prefix}{warning}")
 
 
 def _threads(settings: Settings, group: ProcessGroup) -> Threads:

@@ -13,7 +13,7 @@ from torch.multiprocessing.spawn import ProcessExitedException, start_processes
 
 from deepcross._errors import DeepcrossError
 from deepcross._files import scratch_folder
-from deepcross._metrics import Metrics
+from deepcross._model.model import Validation
 from deepcross._pipeline.runs import Run
 from deepcross._training.distributed import is_under_torchrun
 
@@ -24,7 +24,7 @@ WorkerContext = Callable[[], AbstractContextManager[None]]
 
 def execute_on_workers(
     run: Run, world_size: int, *, worker_context: WorkerContext = nullcontext
-) -> Metrics:
+) -> Validation:
     """Return the model's validation metrics. If one worker fails, the others are stopped.
 
     A new process inherits no logging setup, so each worker runs inside a `worker_context`.
@@ -33,7 +33,7 @@ def execute_on_workers(
         raise DeepcrossError("torchrun has already started the workers.\nLeave out --workers.")
     logging.getLogger("torch.multiprocessing.spawn").setLevel(logging.ERROR)
     spawn = multiprocessing.get_context("spawn")
-    results: SimpleQueue[Metrics] = spawn.SimpleQueue()
+    results: SimpleQueue[Validation] = spawn.SimpleQueue()
     errors: SimpleQueue[str] = spawn.SimpleQueue()
     with scratch_folder(run.settings.scratch) as scratch:
         init_method = f"file://{(scratch.absolute() / 'rendezvous').as_posix()}"
@@ -59,7 +59,7 @@ def _work(
     world_size: int,
     init_method: str,
     worker_context: WorkerContext,
-    results: "SimpleQueue[Metrics]",
+    results: "SimpleQueue[Validation]",
     errors: "SimpleQueue[str]",
 ) -> None:
     os.environ["RANK"] = os.environ["LOCAL_RANK"] = str(rank)

@@ -95,7 +95,7 @@ class RowReader:
         if is_column:
             rows = with_label(model, open_frame(X, model.columns), y)
         else:
-            rows = FrameSource(X, y).open(model.settings, Schema(model.target, model.columns))
+            rows = FrameSource(X, y).open(model.settings, Schema(model.targets, model.columns))
         return within(scoring_window(model, self.given), rows)
 
     def events(self, events: Any) -> Events | None:

@@ -31,7 +31,7 @@ class DisplayedDict(dict[str, Any]):
 def model_html(title: str, model: Model) -> str:
     """A fitted model's figures, and the roles of its columns."""
     tables = [
-        Table(validation_rows(model.validation)),
+        Table(validation_rows(model.validations)),
         Table(role_rows(model.columns), has_header=True),
     ]
     return _html(tables, title=title)

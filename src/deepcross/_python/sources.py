@@ -4,17 +4,16 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from deepcross._data import Label, log_columns, open_log
+from deepcross._data import log_columns, open_log
 from deepcross._data.selection import window_of
 from deepcross._data.window import Window
 from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError
 from deepcross._pipeline.frames import FrameSource, within
-from deepcross._pipeline.sources import FileSource, Schema, Source
+from deepcross._pipeline.sources import FileSource, Schema, Source, column_targets
 from deepcross._python.arguments import labels_apart_from_files, paths_in
 from deepcross._settings import Settings
 from deepcross._targets.labelled import LabelledLog
-from deepcross._targets.target import Target
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,7 @@ class TableSource:
     X: Any
     label: str | None  # A schema makes it optional.
     dialect: Dialect
+    is_number: bool = False
     window: Window | None = None
 
     @property
@@ -40,22 +40,14 @@ class TableSource:
         return within(self.window, self._open_all(settings, schema))
 
     def _open_all(self, settings: Settings, schema: Schema | None) -> LabelledLog:
-        if schema is None:
-            assert self.label is not None
-            log = open_log(self.X, expected=[self.label])
-            return LabelledLog(log, Target(Label(self.label, settings.positive)))
-        own = schema.target.label
-        label = Label(self.label or own.name, settings.positive or own.positive)
-        if label.name != own.name:
-            raise DeepcrossError(
-                f'the label is "{own.name}" in the rows learnt from, not "{label.name}".\n'
-                "Give the column that name."
-            )
-        log = open_log(self.X, expected=log_columns(schema.columns))
-        return LabelledLog(log, replace(schema.target, label=label))
+        target, *others = column_targets(self.label, self.is_number, settings, schema)
+        log = open_log(self.X, expected=log_columns(schema.columns) if schema else [target.column])
+        return LabelledLog(log, target, others=tuple(others))
 
 
-def training_source(X: Any, y: Any, dialect: Dialect, *, is_update: bool = False) -> Source:
+def training_source(
+    X: Any, y: Any, dialect: Dialect, *, is_update: bool = False, is_number: bool = False
+) -> Source:
     """An update needs no `y`, since its model knows the label's column."""
     if y is None and not is_update:
         if paths_in(X):
@@ -64,7 +56,7 @@ def training_source(X: Any, y: Any, dialect: Dialect, *, is_update: bool = False
             "training requires y to be passed, but the target y is None.\n"  # As scikit-learn says.
             "Give the labels, or the name of their column."
         )
-    return _source(X, y, dialect, y_name="y")
+    return _source(X, y, dialect, y_name="y", is_number=is_number)
 
 
 def validation_source(X_val: Any, y_val: Any, y: Any, dialect: Dialect) -> Source | None:
@@ -77,10 +69,14 @@ def validation_source(X_val: Any, y_val: Any, y: Any, dialect: Dialect) -> Sourc
     return _source(X_val, y_val, dialect, y_name="y_val")
 
 
-def _source(X: Any, y: Any, dialect: Dialect, *, y_name: str) -> Source:
+def _source(X: Any, y: Any, dialect: Dialect, *, y_name: str, is_number: bool = False) -> Source:
     paths = paths_in(X)
     if y is None or isinstance(y, str):
-        return FileSource(paths, dialect, y) if paths else TableSource(X, y, dialect)
+        return (
+            FileSource(paths, dialect, y, is_number)
+            if paths
+            else TableSource(X, y, dialect, is_number)
+        )
     if paths:
         raise labels_apart_from_files(y_name)
-    return FrameSource(X, y, y_name, dialect)
+    return FrameSource(X, y, y_name, dialect, is_number)

@@ -13,10 +13,13 @@ from sklearn.utils.validation import column_or_1d
 
 from deepcross._data import Label, open_log
 from deepcross._errors import DeepcrossError
-from deepcross._targets.target import Target
+from deepcross._targets.label import LabelTarget
+from deepcross._targets.number import MAX_MAGNITUDE, NumberTarget
 
 
-def find_target(y: ArrayLike, *, taken_names: Sequence[str], positive: tuple[str, ...]) -> Target:
+def find_target(
+    y: ArrayLike, *, taken_names: Sequence[str], positive: tuple[str, ...]
+) -> LabelTarget:
     """The target of `y`, with a label by which the command line reads the same from a file."""
     classes = np.unique(_checked(y, "y", warn=True)).tolist()
     if len(classes) != 2:
@@ -39,10 +42,10 @@ def find_target(y: ArrayLike, *, taken_names: Sequence[str], positive: tuple[str
             f"positive={list(label.positive)} must match one of y's classes, {classes}, and "
             "not the other. Letter case and surrounding spaces do not count."
         )
-    return Target(label, classes=tuple(classes if is_positive[1] else reversed(classes)))
+    return LabelTarget(label, classes=tuple(classes if is_positive[1] else reversed(classes)))
 
 
-def read_labels(target: Target, y: ArrayLike, *, rows: int, name: str) -> np.ndarray:
+def read_labels(target: LabelTarget, y: ArrayLike, *, rows: int, name: str) -> np.ndarray:
     """`y` as 0 and 1. Errors call it `name`."""
     values = _checked(y, name)
     if len(values) != rows:
@@ -52,9 +55,9 @@ def read_labels(target: Target, y: ArrayLike, *, rows: int, name: str) -> np.nda
     return np.asarray(values == target.classes[1], np.float32)
 
 
-def counts_target(y: ArrayLike, *, taken_names: Sequence[str]) -> Target:
+def counts_target(y: ArrayLike, *, taken_names: Sequence[str]) -> LabelTarget:
     """The target of a `y` that counts each total's clicks."""
-    return Target(Label(_column_name(y, taken_names)), classes=(0, 1))
+    return LabelTarget(Label(_column_name(y, taken_names)), classes=(0, 1))
 
 
 def read_click_counts(y: ArrayLike, *, rows: int, name: str) -> np.ndarray:
@@ -104,11 +107,32 @@ def _read_as_in_a_file(label: Label, classes: list[object]) -> list[float]:
         return []
 
 
-def _column_name(y: ArrayLike, taken_names: Sequence[str]) -> str:
+def _column_name(y: ArrayLike, taken_names: Sequence[str], default: str = "label") -> str:
     """The column that `deepcross evaluate` will look for."""
     if isinstance(name := getattr(y, "name", None), str) and name.strip():
         return name.strip()
-    name = "label"
+    name = default
     while name in taken_names:
         name += "_"
     return name
+
+
+def number_target(y: ArrayLike, *, taken_names: Sequence[str]) -> NumberTarget:
+    return NumberTarget(_column_name(y, taken_names, default="target"))
+
+
+def read_numbers(y: ArrayLike, *, rows: int, name: str) -> np.ndarray:
+    """`y` as doubles. As scikit-learn asks, none may be missing."""
+    try:
+        values = column_or_1d(y, warn=True).astype(float)
+    except (TypeError, ValueError) as error:
+        raise DeepcrossError(f"{name} must hold one number for each row. {error}") from None
+    if len(values) != rows:
+        raise DeepcrossError(f"{name} has {len(values):,} values for {rows:,} rows.")
+    if not (is_valid := np.abs(values) <= MAX_MAGNITUDE).all():
+        raise DeepcrossError(
+            f"{name} contains NaN, infinity or a value too large, in row {is_valid.argmin()} "
+            "(counting from 0).\nDrop such rows, or keep the values in a column of X, and give its "
+            "name: an empty cell there leaves its row out."
+        )
+    return np.asarray(values)

@@ -113,9 +113,10 @@ class ClassCounts:
                 "them out."
             )
 
-    def warn_if_too_few_to_validate(self) -> None:
+    def warn_if_too_few_to_validate(self, prefix: str) -> None:
         if self.rows.min() < MIN_VALIDATION_ROWS:
             logger.warning(
-                f"the rarer class has only {self.rows.min()} validation rows, so early stopping, "
-                "calibration and the figures are rough. Give more rows, or raise valid_fraction."
+                f"{prefix}the rarer class has only {self.rows.min()} validation rows, so early "
+                "stopping, calibration and the figures are rough. Give more rows, or raise "
+                "valid_fraction."
             )

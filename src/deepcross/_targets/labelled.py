@@ -7,18 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from deepcross._data import Batch, Log
+from deepcross._targets.label import LabelTarget
 from deepcross._targets.target import Target
+from deepcross._targets.targets import Targets
 
 
 class LabelledBatch(NamedTuple):
     batch: Batch
-    labels: np.ndarray
+    labels: np.ndarray  # The first output's clicks.
     counts: np.ndarray | None = None  # The impressions that each half of a total stands for.
+    outputs: np.ndarray | None = None  # The true values of all, unless there is only one label.
 
 
 @dataclass(frozen=True)
 class LabelledLog:
-    """The labels are in the target's column, unless they are given apart, as `labels`.
+    """The first output is in its target's column, unless its values are given apart, as `labels`.
 
     With `impressions`, each row is a total, and its label counts its clicks. It is then read as two
     rows, a click and a non-click, which `Weighting` weighs by their counts.
@@ -28,6 +31,11 @@ class LabelledLog:
     target: Target
     labels: np.ndarray | None = None
     impressions: str = ""
+    others: tuple[Target, ...] = ()  # Further outputs, which are always columns of the log.
+
+    @property
+    def targets(self) -> Targets:
+        return Targets((self.target, *self.others))
 
     @property
     def place(self) -> str:
@@ -40,6 +48,7 @@ class LabelledLog:
         """Each batch of those columns, with its labels."""
         is_apart = self.labels is not None
         wanted = [*columns] if is_apart else [self.target.column, *columns]
+        wanted += [other.column for other in self.others]
         if self.impressions:
             wanted.append(self.impressions)
         start = 0
@@ -49,8 +58,15 @@ class LabelledLog:
             if self.impressions:
                 if len((halves := self._split_totals(batch, given)).labels):
                     yield halves
+                continue
+            values = self.target.read(batch) if given is None else given
+            if self.target.may_be_empty:
+                outputs = np.column_stack([values, *(other.read(batch) for other in self.others)])
+                yield LabelledBatch(
+                    batch, self.target.clicks(values), outputs=outputs.astype(float)
+                )
             else:
-                yield LabelledBatch(batch, self.target.read(batch) if given is None else given)
+                yield LabelledBatch(batch, values)
 
     def _split_totals(self, batch: Batch, given: np.ndarray | None) -> LabelledBatch:
         source = self.target.column if given is None else given
@@ -60,7 +76,10 @@ class LabelledLog:
         rows, labels = np.divmod(halves, 2)
         return LabelledBatch(batch.take(rows), labels.astype(np.float32), counts[halves])
 
-    def target_after_reading(self) -> Target:
-        if self.impressions:
-            return replace(self.target, classes=self.target.classes or (0, 1))
-        return self.target.after_reading(self.log) if self.labels is None else self.target
+    def targets_after_reading(self) -> Targets:
+        first = self.target
+        if self.impressions and isinstance(first, LabelTarget):
+            first = replace(first, classes=first.classes or (0, 1))
+        elif self.labels is None:
+            first = first.after_reading(self.log)
+        return Targets((first, *(other.after_reading(self.log) for other in self.others)))

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from deepcross._targets.counts import ClassCounts
 from deepcross._targets.labelled import LabelledBatch, LabelledLog
 
 RATIO_TOLERANCE = 1.25  # Two ratios within this factor are taken to be the same.
@@ -27,8 +28,8 @@ class Weighting:
         To tell, it reads the whole column, but only where both a column and a rate are given.
         """
         if column and negative_rate * RATIO_TOLERANCE < 1:
-            counts = source.target.counts()
-            for batch, labels, _ in source.batches([column]):
+            counts = ClassCounts()
+            for batch, labels, *_ in source.batches([column]):
                 counts.add(labels, batch.weights(column))
             negative, positive = counts.weights / np.maximum(counts.rows, 1)
             if positive / RATIO_TOLERANCE < negative * negative_rate < positive * RATIO_TOLERANCE:

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from deepcross._dataset.dataset import Block
 from deepcross._engine.matmul import torch_threads
+from deepcross._engine.projection import ProjectedDeepCross
 from deepcross._engine.torch_state import torch_defaults
 from deepcross._features.layout import Inputs
 from deepcross._model.member import Member
@@ -82,8 +83,9 @@ class AutogradTrainer:
             arguments = [  # Those of `_forward_and_backward`.
                 inputs.single_rows.take(indices, axis=0),
                 inputs.dense.take(indices, axis=0),
-                block.labels.take(indices),
+                block.labels.take(indices, axis=0),
                 weights,
+                _one_hot_positions(block, indices, self.member.network.heads.positions),
                 item_rows,
                 item_lists,
                 item_shares,
@@ -121,6 +123,7 @@ class AutogradTrainer:
         dense: Tensor,
         labels: Tensor,
         weights: Tensor,
+        positions: Tensor,
         item_rows: Tensor,
         item_lists: Tensor,
         item_shares: Tensor,
@@ -135,7 +138,9 @@ class AutogradTrainer:
         embeddings = torch.cat([table[single_rows], means], dim=1)
         x = torch.cat([embeddings.flatten(1)[:, self._used_columns], dense], dim=1)
         chunks = range(len(self._networks))
-        parts = self._threads.map(partial(self._backpropagate, x, labels, weights), chunks)
+        parts = self._threads.map(
+            partial(self._backpropagate, x, labels, weights, positions), chunks
+        )
         for chunk_gradients in self._gradients[1:]:
             self._gradients[0] += chunk_gradients
 
@@ -150,7 +155,9 @@ class AutogradTrainer:
             torch.cat([gradients[:, :singles].flatten(0, 1), item_gradients]),
         ]
 
-    def _backpropagate(self, x: Tensor, labels: Tensor, weights: Tensor, chunk: int) -> Tensor:
+    def _backpropagate(
+        self, x: Tensor, labels: Tensor, weights: Tensor, positions: Tensor, chunk: int
+    ) -> Tensor:
         """Set the gradients of one chunk's network, and return that of its rows of `x`."""
         plan, rows = self._plan, self._chunk_rows[chunk]
         x = x[rows].requires_grad_()
@@ -164,6 +171,8 @@ class AutogradTrainer:
         with torch_threads(1):
             with autocast:
                 outputs = self._networks[chunk](x).float()
+            if positions.shape[1]:
+                outputs = outputs + positions[rows] @ self._networks[chunk].position_terms
             self._gradients[chunk].zero_()
             outputs.backward(plan.loss.gradient(outputs.detach(), labels[rows], weights[rows]))
         assert x.grad is not None
@@ -188,7 +197,13 @@ class AutogradTrainer:
         self._updated_at[rows] = now
 
 
-def _replica(network: DeepCross) -> DeepCross:
+def _one_hot_positions(block: Block, indices: np.ndarray, count: int) -> np.ndarray:
+    """A product with these picks each row's terms, and sums their gradients in a fixed order."""
+    positions = np.zeros(len(indices)) if block.positions is None else block.positions[indices]
+    return np.asarray(positions[:, None] == np.arange(count), np.float32)
+
+
+def _replica(network: ProjectedDeepCross) -> ProjectedDeepCross:
     """A copy that shares the weights, but not the gradients or batch norm's running statistics."""
     replica = copy.deepcopy(network)
     for copied, parameter in zip(replica.parameters(), network.parameters(), strict=True):

@@ -12,7 +12,9 @@ import torch
 from deepcross._dataset.dataset import Dataset
 from deepcross._model.member import Member, joined
 from deepcross._settings import Recipe, Settings
-from deepcross._targets.target import ScoredRows, Target
+from deepcross._targets.loss import LogLoss
+from deepcross._targets.target import ScoredRows
+from deepcross._targets.targets import Targets
 from deepcross._threads import Threads
 from deepcross._training.initialization import new_member
 from deepcross._training.linear import fit_linear, write_into
@@ -41,7 +43,7 @@ class Blend:
         dataset: Dataset,
         settings: Settings,
         networks: ScoredRows,
-        calibrated: Target,
+        calibrated: Targets,
         threads: Threads,
     ) -> Self | None:
         """The blend that the validation rows advise, or None if the networks should stand alone."""
@@ -55,7 +57,7 @@ class Blend:
         if share < MIN_SHARE:
             return None
         logger.info(f"with so few clicks, a linear member gets {share:.0%} of the weight")
-        networks_weight = (1 - share) * calibrated.calibration.slope
+        networks_weight = (1 - share) * calibrated[0].calibration.slope
         outputs = share * linear_outputs + networks_weight * networks.outputs
         return cls(
             linear=linear,
@@ -74,8 +76,12 @@ def linear_member(
 ) -> Member:
     layout = dataset.encoder.layout
     generator = torch.Generator().manual_seed(settings.seed)
-    member = new_member(layout, settings, Recipe.small, output_bias=0, generator=generator)
-    write_into(member, fit_linear(dataset.encoder, dataset.blocks(rows, threads), dataset.loss))
+    member = new_member(
+        layout, settings, Recipe.small, positions=0, output_biases=[0], generator=generator
+    )
+    [loss] = dataset.loss.each
+    assert isinstance(loss, LogLoss)
+    write_into(member, fit_linear(dataset.encoder, dataset.blocks(rows, threads), loss))
     return member
 
 
@@ -83,16 +89,18 @@ def _may_help(dataset: Dataset, settings: Settings) -> bool:
     rows = dataset.rows + dataset.valid.rows
     fits = rows <= MAX_ROWS and rows * dataset.encoder.layout.dense_width <= MAX_DENSE_VALUES
     head_sees_input = settings.structure in ("parallel", "cross-only")
-    return dataset.has_thin_evidence and settings.members == "auto" and fits and head_sees_input
+    is_plain = dataset.targets.is_one_label and not dataset.encoder.positions
+    is_wanted = dataset.has_thin_evidence and settings.members == "auto"
+    return is_wanted and is_plain and fits and head_sees_input
 
 
 def _linear_share(dataset: Dataset, networks: ScoredRows, linear_outputs: np.ndarray) -> float:
     """The linear member's share of the logit that has the least loss, with the handicap."""
-    loss, labels = dataset.loss, networks.labels
-    weights = loss.row_weights(labels, networks.weights) / loss.design_effect
+    loss = dataset.loss
+    labels, weights = loss.prepared(networks.labels, networks.weights)
     shares = np.linspace(0, MAX_SHARE, 20)
     costs = HANDICAP * (1 - shares)
     for number, share in enumerate(shares):
         outputs = share * linear_outputs + (1 - share) * networks.outputs
-        costs[number] += weights @ loss.losses(outputs, labels)
+        costs[number] += loss.total(outputs, labels, weights / loss.design_effect)
     return float(shares[costs.argmin()])

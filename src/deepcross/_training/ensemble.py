@@ -103,10 +103,18 @@ class EnsembleTraining:
         count = member_count(settings, rows=dataset.rows, is_second=is_second)
         logger.info(f"training the {recipe} recipe, since {choice.reason}")
         logger.info(f"  {self._plan(recipe, members=count).describe()}")
-        layout, bias = dataset.encoder.for_recipe(recipe).layout, dataset.loss.initial_bias
+        layout, biases = dataset.encoder.for_recipe(recipe).layout, dataset.loss.initial_biases
+        positions = len(dataset.encoder.positions or ())
         generator = torch.Generator().manual_seed(settings.seed)
         return [
-            new_member(layout, settings, recipe, output_bias=bias, generator=generator)
+            new_member(
+                layout,
+                settings,
+                recipe,
+                positions=positions,
+                output_biases=biases,
+                generator=generator,
+            )
             for _ in range(count)
         ]
 

@@ -6,12 +6,13 @@ import numpy as np
 import torch
 
 from deepcross._dataset.dataset import Block
+from deepcross._engine import kernels
 from deepcross._engine.flat_parameters import FlatParameters
 from deepcross._engine.floats import Buffer, aligned_copy
 from deepcross._engine.fused import Training
 from deepcross._engine.gather import gather
 from deepcross._engine.matmul import torch_threads
-from deepcross._engine.projection import FusedProjectedNetwork
+from deepcross._engine.projection import POSITION_SCALE, FusedProjectedNetwork
 from deepcross._features.layout import Inputs
 from deepcross._model.member import Member
 from deepcross._threads import Threads, even_slices
@@ -99,9 +100,19 @@ class FusedTrainer:
         part = slice(chunk * len(gathered), (chunk + 1) * len(gathered))
         gather(self._table, self.member.layout.starts, block.inputs, indices[part], gathered)
         with torch_threads(1):
+            network, outputs = self.member.network, fused.forward()
+            positions = None if block.positions is None else block.positions[indices[part]]
+            if positions is not None:
+                outputs = outputs + network.position_terms.detach().numpy()[positions]
             labels = block.labels[indices[part]]
-            output_gradient = self._plan.loss.gradient(fused.forward(), labels, weights[part])
+            output_gradient = self._plan.loss.gradient(outputs, labels, weights[part])
             fused.backward(output_gradient, self._gradients[chunk])
+        if positions is not None:
+            sums = [
+                np.bincount(positions, own, network.heads.positions) for own in output_gradient.T
+            ]
+            gradient = (POSITION_SCALE * np.column_stack(sums)).astype(np.float32).ravel()
+            kernels.store(gradient, self._gradients[chunk][network.position_weights].array)
 
     def _update(self, inputs: Inputs, indices: np.ndarray, step: int, chunk: int) -> None:
         self._update_table(self._row_gradients(inputs, indices, self._slot_parts[chunk]), step)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from deepcross._engine.projection import Heads
 from deepcross._features.encoder import Encoder
 from deepcross._features.layout import Layout
 from deepcross._model.member import Member
@@ -19,15 +20,17 @@ def new_member(
     settings: Settings,
     recipe: Recipe,
     *,
-    output_bias: float,
+    positions: int,
+    output_biases: Sequence[float],
     generator: torch.Generator,
 ) -> Member:
-    member = Member(layout, settings, recipe, generator)
+    member = Member(layout, settings, recipe, Heads(len(output_biases), positions), generator)
     for slot in layout.embeddings:
         embeddings = member.table[layout.table_rows(slot), : slot.size]
         embeddings.normal_(std=EMBEDDING_STD, generator=generator)
     member.adagrad_sum.fill_(INITIAL_ADAGRAD_SUM)
-    torch.nn.init.constant_(member.network.head.bias, output_bias)
+    with torch.no_grad():
+        member.network.head.bias.copy_(torch.tensor(output_biases))
     return member
 
 
@@ -58,7 +61,7 @@ def warm_start(
     kept = decay * torch.from_numpy(~is_new).float()
 
     def copy(old: Member) -> Member:
-        member = Member(layout, settings, recipe)
+        member = Member(layout, settings, recipe, old.network.heads)
         member.network.load_state_dict(old.network.state_dict())
         member.weight = old.weight
         member.table = old.table[indices]

@@ -38,12 +38,13 @@ class LinearModel(NamedTuple):
 def fit_linear(encoder: Encoder, blocks: Iterable[Block], loss: LogLoss) -> LinearModel:
     """Target statistics get no weight, since the embeddings' weights are the same thing."""
     parts = [
-        (_counts(encoder.layout, b.inputs), b.inputs.dense, b.labels, b.weights) for b in blocks
+        (_counts(encoder.layout, b.inputs), b.inputs.dense, b.labels[:, 0], b.weights[:, 0])
+        for b in blocks
     ]
     counts, dense, labels, weights = (list(part) for part in zip(*parts, strict=True))
     design = _Design(encoder, scipy.sparse.vstack(counts, "csr"), np.concatenate(dense))
     y = np.concatenate(labels)
-    w = loss.row_weights(y, np.concatenate(weights)).astype(float) / loss.design_effect
+    w = np.concatenate(weights).astype(float) / loss.design_effect
 
     coefficients = np.zeros(len(design.groups))
     variances = design.prior_variances.copy()

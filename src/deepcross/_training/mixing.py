@@ -23,24 +23,24 @@ class Mix:
 
     @classmethod
     def fit(cls, dataset: Dataset, first: ScoredRows, second: ScoredRows) -> Self:
-        targets = [dataset.target.calibrated(rows) for rows in (first, second)]
+        targets = [dataset.targets.calibrated(rows) for rows in (first, second)]
         first_logits, second_logits = (
             targets[0].logits(first.outputs),
             targets[1].logits(second.outputs),
         )
-        weights = dataset.loss.row_weights(first.labels, first.weights)
+        labels, weights = dataset.loss.prepared(first.labels, first.weights)
         losses = np.empty(len(SHARES))
         for number, share in enumerate(SHARES):
             logits = (1 - share) * first_logits + share * second_logits
-            losses[number] = weights @ dataset.loss.losses(logits, first.labels)
+            losses[number] = dataset.loss.total(logits, labels, weights)
         losses[1:-1] *= 1 + MIN_GAIN
         share = float(SHARES[losses.argmin()])
         if share in (0, 1):
             return cls(share=share, first_factor=1 - share, second_factor=share)
-        return cls(
+        return cls(  # A member has one weight for all its outputs, so the first one's slope serves.
             share=share,
-            first_factor=(1 - share) * targets[0].calibration.slope,
-            second_factor=share * targets[1].calibration.slope,
+            first_factor=(1 - share) * targets[0][0].calibration.slope,
+            second_factor=share * targets[1][0].calibration.slope,
         )
 
     def apply(self, first: ScoredRows, second: ScoredRows) -> ScoredRows:

@@ -12,7 +12,7 @@ from deepcross._dataset.dataset import Block, Dataset
 from deepcross._engine.matmul import has_bfloat16
 from deepcross._errors import DeepcrossError
 from deepcross._settings import LARGE_LOG, SMALL_LOG, Recipe, Settings
-from deepcross._targets.loss import LogLoss
+from deepcross._targets.loss import JointLoss
 from deepcross._training.distributed import ProcessGroup
 
 Number = TypeVar("Number", int, float)
@@ -38,7 +38,7 @@ class TrainingPlan:
 
     settings: Settings
     recipe: Recipe
-    loss: LogLoss
+    loss: JointLoss
     rows: int
     members: int
     epochs: int
@@ -163,8 +163,8 @@ class TrainingPlan:
         size = self.local_batch_size
         for start in range(0, len(order), size):
             indices = order[start : start + size]
-            weights = np.zeros(size, np.float32)
-            weights[: len(indices)] = block.weights[indices] * (indices >= 0)
+            weights = np.zeros((size, block.weights.shape[1]), np.float32)
+            weights[: len(indices)] = block.weights[indices] * (indices >= 0)[:, None]
             yield np.resize(np.maximum(indices, 0), size), weights
 
 

@@ -11,7 +11,7 @@ import torch
 from deepcross._dataset.dataset import Dataset
 from deepcross._errors import DeepcrossError
 from deepcross._features.encoder import Encoder
-from deepcross._features.rows import labels_of, weights_of
+from deepcross._features.rows import outputs_of, weights_of
 from deepcross._metrics import Metrics
 from deepcross._model.member import Member, mean_outputs
 from deepcross._model.model import ValidationResult
@@ -43,22 +43,25 @@ class Validator:
 
     def check(self, members: Sequence[Member], epoch: float) -> Check:
         own = score_validation_rows(members, self.dataset, self.threads, self.plan.dtype)
-        whole = own_metrics = self._metrics(own)
+        whole = own_result = self._result(own, epoch)
         if self.partners:
             if self.plan.is_update:  # The members keep their weights.
                 share = len(members) / (len(members) + len(self.partners))
                 mix = Mix(share=share, first_factor=1 - share, second_factor=share)
             else:
                 mix = Mix.fit(self.dataset, self._partner_rows, own)
-            whole = self._metrics(mix.apply(self._partner_rows, own))
-        return Check(ValidationResult(epoch, whole.log_loss, whole.auc), own_metrics.log_loss)
+            whole = self._result(mix.apply(self._partner_rows, own), epoch)
+        return Check(whole, own_result.log_loss)
 
     @functools.cached_property
     def _partner_rows(self) -> ScoredRows:
         return score_validation_rows(self.partners, self.dataset, self.threads, self.plan.dtype)
 
-    def _metrics(self, rows: ScoredRows) -> Metrics:
-        return self.dataset.target.calibrated(rows).metrics(rows)
+    def _result(self, rows: ScoredRows, epoch: float) -> ValidationResult:
+        targets = self.dataset.targets.calibrated(rows)
+        first = targets[0].metrics(rows.of(0))
+        auc = first.auc if isinstance(first, Metrics) else None
+        return ValidationResult(epoch, targets.mean_loss(rows), auc)
 
 
 def score_validation_rows(
@@ -78,7 +81,7 @@ def score_blocks(
     dtype: torch.dtype = torch.float32,
 ) -> ScoredRows:
     parts = [
-        (mean_outputs(members, encoder, rows, threads, dtype), labels_of(rows), weights_of(rows))
+        (mean_outputs(members, encoder, rows, threads, dtype), outputs_of(rows), weights_of(rows))
         for rows in blocks
     ]
     outputs, labels, weights = map(np.concatenate, zip(*parts, strict=True))

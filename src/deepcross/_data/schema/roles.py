@@ -14,7 +14,15 @@ from deepcross._data.values.times import COUNT
 from deepcross._errors import DeepcrossError
 from deepcross._settings import NamedRole, Role, Settings
 
-_NOT_FEATURES = (Role.label, Role.weight, Role.impressions, Role.group, Role.ignored)
+_NOT_FEATURES = (
+    Role.label,
+    Role.target,
+    Role.weight,
+    Role.impressions,
+    Role.group,
+    Role.position,
+    Role.ignored,
+)
 # A column that is given another role is not sampled: any cell suits it, or is checked later.
 _SAMPLED_ROLES = (Role.label, Role.multi, Role.vector, Role.time)
 
@@ -55,10 +63,12 @@ def column_named(columns: Sequence[Column], name: str) -> Column | None:
     return by_name.get(names.match([name], by_name).get(name, ""))
 
 
-def find_roles(log: Log, label: Label | None, settings: Settings | None = None) -> list[Column]:
+def find_roles(
+    log: Log, label: Label | None, settings: Settings | None = None, *, target: str = ""
+) -> list[Column]:
     """Return every column's role, in file order: as the settings say, or guessed from a sample.
 
-    ``label`` is None when the labels are not in the log.
+    ``label`` is None when the first output is not in the log, or is the number ``target``.
 
     >>> import pyarrow as pa
     >>> from deepcross._data import open_log
@@ -70,6 +80,8 @@ def find_roles(log: Log, label: Label | None, settings: Settings | None = None) 
     named = settings.named_roles()
     if label:
         named = [NamedRole(label.name, Role.label, "label"), *named]
+    if target:
+        named = [NamedRole(target, Role.target, "target"), *named]
     given = _resolve_named(log, named)
     given |= _implied_by_history(log, settings, given)
     given |= _implied_by_format(log, settings.features, given)
@@ -81,8 +93,10 @@ def find_roles(log: Log, label: Label | None, settings: Settings | None = None) 
     ]
     # If the label is all that is left to check, the first rows are enough.
     is_all_known = all(name in given and given[name].role is Role.label for name in sampled)
-    samples = take_samples(log, sampled, labelled=label is not None, from_start_only=is_all_known)
-    if label and not settings.impressions:
+    samples = take_samples(
+        log, sampled, labelled=bool(label or target), from_start_only=is_all_known
+    )
+    if label and not (settings.impressions or settings.label or settings.target):
         _check_label(samples[names.match([label.name], log.columns)[label.name]], label)
     # A total's own id recurs in each of its impressions, so it is no row id.
     keep_row_id = bool(settings.impressions or settings.features)

@@ -18,6 +18,7 @@ from deepcross._features.fields import Field
 from deepcross._features.keys import KeyIndex, number_keys, scrambled
 from deepcross._features.layout import DenseSlot
 from deepcross._features.row_keys import cell_keys
+from deepcross._features.rows import to_lists
 from deepcross._jit import kernel
 from deepcross._settings import Role, Settings
 
@@ -39,7 +40,7 @@ class KnownVectors:
 
     def __init__(self, cells: pa.Array) -> None:
         self._vectors = to_vectors(cells, cells.type.list_size)
-        hashes, self._rows = np.unique(cell_keys(_to_arrow(self._vectors)), return_index=True)
+        hashes, self._rows = np.unique(cell_keys(to_lists(self._vectors)), return_index=True)
         self._index = KeyIndex(hashes)
 
     def look_up(self, hashes: np.ndarray) -> np.ndarray:
@@ -95,7 +96,7 @@ class VectorFeature(Feature):
         return np.asarray(1 / np.where(spreads > 1e-30, spreads, np.inf), np.float32)
 
     def read(self, batch: Batch) -> dict[str, pa.Array]:
-        vectors = _to_arrow(batch.convert(self.column, partial(to_vectors, length=self.length)))
+        vectors = to_lists(batch.convert(self.column, partial(to_vectors, length=self.length)))
         return {self.column: pa.array(cell_keys(vectors)) if self.known else vectors}
 
     def fit(self, rows: pa.RecordBatch) -> Self:
@@ -162,10 +163,6 @@ class VectorFeature(Feature):
         """A weighted sum of each vector, which tells equal vectors from others."""
         weights = 1 + np.arange(self.length) / self.length  # Probabilities all have one plain sum.
         return np.asarray(np.einsum("ij,j->i", self._vectors(rows), weights))
-
-
-def _to_arrow(vectors: np.ndarray) -> pa.FixedSizeListArray:
-    return pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
 
 
 @kernel
