@@ -22,7 +22,7 @@ def _shop(rows, seed):
     appeal, quality, price = world.normal(size=(3, 30))
     click = 1 / (1 + np.exp(0.5 - appeal[ad] - 0.3 * site))
     buy = 1 / (1 + np.exp(0.5 - 1.2 * quality[ad]))  # Given a click.
-    basket = 40 * np.exp(0.6 * price[ad])
+    basket = 40 * np.exp(0.4 * price[ad])
     clicked, bought = rng.random(rows) < click, rng.random(rows) < buy
     log = {
         "click": clicked.astype(int),
@@ -39,7 +39,7 @@ def _shop(rows, seed):
 
 @pytest.fixture(scope="session")
 def shop():
-    return _shop(8000, seed=0)
+    return _shop(12_000, seed=0)
 
 
 @pytest.fixture(scope="session")

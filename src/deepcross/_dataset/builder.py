@@ -249,7 +249,8 @@ class DatasetBuilder:
     def _choose_statistics(self, sample: pa.RecordBatch) -> list[TargetStatistic]:
         fields = [field for field in self._encoder.fields.values() if not field.pooled]
         limit = self._settings.statistics
-        if not limit or not fields:
+        # A click rate carries the bias of the slots, which a position's term is there to remove.
+        if not limit or not fields or (limit == "auto" and self._encoder.positions):
             return []
         if limit == "auto":
             limit = max(MIN_AUTO_COMBINATIONS, AUTO_COMBINATIONS // len(self._targets))

@@ -17,6 +17,7 @@ from deepcross._targets.target import ScoredRows, Target
 # In nats over all validation rows. Early stopping and calibration find about half of it in noise.
 MIN_LIKELIHOOD_GAIN = 4.0
 FEW_ROWS = 100
+PRIOR_CLICKS = 50  # Among several outputs, a label's own level is worth so many clicks.
 
 logger = logging.getLogger("deepcross")
 
@@ -67,16 +68,25 @@ class LabelTarget(Target):
 
     def calibrated(self, rows: ScoredRows, *, is_update: bool = False) -> Self:
         earlier = self.calibration if is_update else None
-        return replace(
-            self,
-            calibration=Calibration.fit(rows.outputs, rows.labels, rows.weights, earlier=earlier),
-        )
+        line = Calibration.fit(rows.outputs, rows.labels, rows.weights, earlier=earlier)
+        return replace(self, calibration=self._shrunk(line, Calibration(), rows))
 
     def recentered(self, rows: ScoredRows) -> Self:
         calibration = self.calibration.with_refitted_intercept(
             rows.outputs, rows.labels, rows.weights
         )
-        return replace(self, calibration=calibration)
+        return replace(self, calibration=self._shrunk(calibration, self.calibration, rows))
+
+    def _shrunk(self, line: Calibration, prior: Calibration, rows: ScoredRows) -> Calibration:
+        """The validation rows are sized for the first label, so they may hold few of a rare one."""
+        if not self.may_be_empty:
+            return line
+        rare = min(rows.labels.sum(), len(rows.labels) - rows.labels.sum())
+        share = float(rare / (rare + PRIOR_CLICKS))
+        return Calibration(
+            slope=prior.slope + share * (line.slope - prior.slope),
+            intercept=prior.intercept + share * (line.intercept - prior.intercept),
+        )
 
     def predict(self, outputs: np.ndarray) -> np.ndarray:
         return self.calibration.probabilities(outputs)

@@ -23,8 +23,10 @@ SAMPLE_ROWS = 100_000
 # A column with no negative value is skewed if its standard deviation passes this share of its mean.
 SKEWED_SPREAD = 0.7
 SHARE_STEPS = 256  # Shares are rounded to this, so that a statistic's sums are exact.
-# A calibration's priors on its level and its slope are worth so many rows.
-PRIOR_ROWS, UPDATE_PRIOR_ROWS = np.array([20.0, 20.0]), np.array([20.0, 1000.0])
+# The precisions of a calibration's priors on its level and its slope. A few large values can move
+# the mean of the validation rows far, and the network has learnt its level from many more rows.
+PRECISIONS, UPDATE_PRECISIONS = np.array([400.0, 200.0]), np.array([5.0, 1000.0])
+RECENTERING_PRECISION, FIXED = 25.0, 1e12
 MIN_EXPLAINED_ROWS = 8.0  # The share of the variance that is explained, times the rows.
 
 logger = logging.getLogger("deepcross")
@@ -116,14 +118,14 @@ class NumberTarget(Target):
 
     def calibrated(self, rows: ScoredRows, *, is_update: bool = False) -> Self:
         slope = self.calibration.slope if is_update else 1.0
-        priors = UPDATE_PRIOR_ROWS if is_update else PRIOR_ROWS
+        priors = UPDATE_PRECISIONS if is_update else PRECISIONS
         line = self._fitted_line(rows, Calibration(slope, 0.0), priors)
         if line.slope < 0:  # Outputs that are no better than chance all map to about the mean.
-            line = self._fitted_line(rows, Calibration(0.0, 0.0), np.array([priors[0], 1e12]))
+            line = self._fitted_line(rows, Calibration(0.0, 0.0), np.array([1.0, FIXED]))
         return replace(self, calibration=line)
 
     def recentered(self, rows: ScoredRows) -> Self:
-        line = self._fitted_line(rows, self.calibration, np.array([2.0, 1e12]))
+        line = self._fitted_line(rows, self.calibration, np.array([RECENTERING_PRECISION, FIXED]))
         return replace(self, calibration=line)
 
     def predict(self, outputs: np.ndarray) -> np.ndarray:
@@ -161,14 +163,12 @@ class NumberTarget(Target):
             mean_weight=mean_weight,
         )
 
-    def _fitted_line(
-        self, rows: ScoredRows, prior: Calibration, prior_rows: np.ndarray
-    ) -> Calibration:
+    def _fitted_line(self, rows: ScoredRows, prior: Calibration, priors: np.ndarray) -> Calibration:
         """The line of least loss near the `prior`, by Newton steps that cannot overshoot far."""
         loss, weights = self._loss(), rows.weights / rows.weights.mean()
         design = np.column_stack([np.ones(len(weights)), rows.outputs])
         # A row tells the less, the more the values vary.
-        precisions = prior_rows * loss.curvatures(np.zeros(1)) * self.scaling.spread**2
+        precisions = priors * loss.curvatures(np.zeros(1)) * self.scaling.spread**2
         line = start = np.array([prior.intercept, prior.slope])
         for _ in range(50):
             outputs = design @ line
