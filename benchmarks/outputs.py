@@ -2,8 +2,8 @@
 
     python benchmarks/outputs.py labels|target|position DATA [--seeds 1]
 
-DATA/logs holds kuairand and yandex, each with train.parquet and a later test.parquet. `position` also
-trains on a synthetic log, whose old ranker favoured ads that had nothing to do with their appeal.
+DATA/logs holds kuairand and yandex, each with train.parquet and a later test.parquet. `position`
+also trains on a synthetic log, whose old ranker favoured ads at random.
 """
 
 import argparse

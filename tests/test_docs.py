@@ -30,6 +30,13 @@ def examples(page):
     return re.findall(r"```(sh|bash|python|toml)\n(.*?)```", page.read_text(), re.DOTALL)
 
 
+def feed_with_outcomes(seed):
+    log = ad_log(1000, seed).select(["click", "ad_id", "site", "price"]).to_pandas()
+    rows, buy = np.arange(1000), (log["price"] < 20).astype(float).where(log["click"] == 1)
+    spend = (buy * log.pop("price")).fillna(0)
+    return log.assign(buy=buy, spend=spend, page=rows // 5 + 1000 * seed, slot=1 + rows % 5)
+
+
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch, serving):
     monkeypatch.chdir(tmp_path)
@@ -40,6 +47,8 @@ def test_examples_run(page, tmp_path, monkeypatch, serving):
         times = np.datetime64("2024-03-04T00:00") + 1440 * number + np.arange(1440)
         log = ad_log(1440, seed=number).append_column("time", [times.astype(str)])
         pyarrow.csv.write_csv(log, f"{day}.csv")
+    for seed, name in enumerate(["feed.csv", "next.csv"]):
+        feed_with_outcomes(seed).to_csv(name, index=False)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     names = {}
     for language, code in examples(page):

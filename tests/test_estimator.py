@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import deepcross
-from deepcross import DCNClassifier, DeepcrossError, load
+from deepcross import DCNClassifier, DCNRegressor, DeepcrossError, load
 from deepcross._cli import main
 from deepcross._data.readers import frames
 from deepcross._data.synthetic import ad_log
@@ -24,6 +24,7 @@ from deepcross._model import model as model_module
 from deepcross._settings import Settings
 
 SMALL = {"members": 1, "epochs": 3, "hidden": (8,), "statistics": 0, "threads": 1}
+REGRESSOR = DCNRegressor(random_state=0, **SMALL | {"epochs": 8})
 ADS = pd.DataFrame({"ad": ["shoes", "loans", "loans"] * 100})
 SHOES = (ADS.ad == "shoes").to_numpy()
 EXPECTED_FAILURES = {
@@ -59,7 +60,7 @@ def fitted(X, y):
 
 
 @pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
-@parametrize_with_checks([small()], expected_failed_checks=lambda _: EXPECTED_FAILURES)
+@parametrize_with_checks([small(), REGRESSOR], expected_failed_checks=lambda _: EXPECTED_FAILURES)
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
@@ -67,6 +68,7 @@ def test_scikit_learn_conventions(estimator, check):
 def test_the_public_names():
     assert dir(deepcross) == [
         "DCNClassifier",
+        "DCNRegressor",
         "DeepcrossError",
         "__version__",
         "inspect",

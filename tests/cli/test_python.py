@@ -215,7 +215,7 @@ def test_the_command_resumes_a_stopped_fit(stop, deepcross):
         (lambda m, X: small().fit("new.csv", X.click), "Give y the name of their column"),
         (lambda m, X: small().fit("nwe.csv", "click"), 'Did you mean "new.csv"'),
         (lambda m, X: small().fit(X, "clik"), 'Did you mean "click"'),
-        (lambda m, X: small().fit(X, "site", init_model=m), 'the label is "click"'),
+        (lambda m, X: small().fit(X, "site", init_model=m), 'is "click", not'),
         (lambda m, X: small().fit(X, "click", resume=True), "checkpoint="),
         (lambda m, X: small().fit(X, "click", checkpoint="new.csv"), "another checkpoint="),
         (lambda m, X: small().fit("new.csv", "click", sample_weight=[1]), "with weight="),

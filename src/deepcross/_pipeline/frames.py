@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array
 
-from deepcross._data import Column, Log, log_columns, names
+from deepcross._data import Column, Log, column_with_role, log_columns, names
 from deepcross._data.readers.frames import Frame
 from deepcross._data.selection import rows_in, window_of
 from deepcross._data.window import Window
@@ -101,8 +101,9 @@ def as_frame(X: Any, columns: Sequence[Column]) -> Frame:
     have_names = not are_positions(frame.columns) and not are_positions(wanted)
     if isinstance(X, np.ndarray) or not (have_names or set(wanted) <= set(frame.columns)):
         if len(frame.columns) != len(wanted):
+            kind = "DCNClassifier" if column_with_role(columns, Role.label) else "DCNRegressor"
             raise DeepcrossError(
-                f"X has {len(frame.columns)} features, but the model is expecting "
+                f"X has {len(frame.columns)} features, but {kind} is expecting "
                 f"{len(wanted)} features as input."
             )
         frame.columns = wanted

@@ -118,6 +118,8 @@ def _column_name(y: ArrayLike, taken_names: Sequence[str], default: str = "label
 
 
 def number_target(y: ArrayLike, *, taken_names: Sequence[str]) -> NumberTarget:
+    if np.size(np.asarray(y)) == 1:
+        raise DeepcrossError("y has 1 sample, which is too few to learn from.\nGive more rows.")
     return NumberTarget(_column_name(y, taken_names, default="target"))
 
 

@@ -60,8 +60,7 @@ class Scaling(msgspec.Struct, frozen=True, kw_only=True):
         if origin is None or least == most:
             found = "is empty" if origin is None else f"has the value {least:g}"
             raise DeepcrossError(
-                f"{place}: every row {found}, so there is nothing to learn. It has {rows:,} "
-                f"sample{'s' * (rows != 1)}.\nCheck the column."
+                f"{place}: every row {found}, so there is nothing to learn.\nCheck the column."
             )
         mean = float(origin + sums[0] / rows)
         deviation = math.sqrt(sums[1] / rows - (sums[0] / rows) ** 2)
