@@ -86,10 +86,10 @@ def test_the_models_group_column_is_the_default(scored):
     model = folder.load(Path("model"))
     model = replace(model, columns=[*model.columns, Column("visit", Role.group, "named")])
     visits = scored.assign(visit=scored.index // 7)
-    found = _evaluation.evaluate(model, open_log(visits)).group_auc
+    found = _evaluation.evaluate(model, open_log(visits)).first.ranking.means["group_auc"]
     assert found.groups == (visits.groupby("visit").click.nunique() == 2).sum()
-    assert _evaluation.evaluate(model, open_log(visits), group="").group_auc is None
-    assert _evaluation.evaluate(model, open_log(scored)).group_auc is None
+    assert _evaluation.evaluate(model, open_log(visits), group="").first.ranking is None
+    assert _evaluation.evaluate(model, open_log(scored)).first.ranking is None
 
 
 def test_group_auc_holds_across_files_and_unseen_groups(scored, evaluate):

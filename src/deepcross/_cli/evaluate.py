@@ -24,7 +24,11 @@ def evaluate(
     model_folder: options.SavedModel,
     data: options.Data,
     label: Annotated[
-        str | None, Option(metavar="COL", help="The column of clicks. Default: as in training.")
+        str | None,
+        Option(
+            metavar="COL",
+            help="The column of clicks, or of the first output. Default: as in training.",
+        ),
     ] = None,
     by: Annotated[
         list[str] | None,
@@ -34,8 +38,13 @@ def evaluate(
         str | None,
         Option(
             metavar="COL",
-            help="Give AUC within groups, and resample by them. Default: the model's group column.",
+            help="Measure the order within groups, and resample by them. "
+            "Default: the model's group column.",
         ),
+    ] = None,
+    top: Annotated[
+        int | None,
+        Option(metavar="K", help="The ranks that NDCG, MRR and recall look at. Default: 10."),
     ] = None,
     events: options.Events = None,
     join: options.FresherTables = None,
@@ -78,6 +87,7 @@ def evaluate(
         rows,
         by=by or (),
         group=group,
+        top=top,
         negative_rate=settings.negative_rate,
         allow_seen=settings.allow_seen,
         against=other,

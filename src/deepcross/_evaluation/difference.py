@@ -1,13 +1,23 @@
 """A paired difference between a model and its baseline."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from enum import StrEnum
 
 from deepcross._metrics.intervals import Interval
 
-# Of the checks besides the overall log loss. It is higher than that one's 95%, so that together
-# they add little to the chance of failing a good model.
+LOSS_CONFIDENCE = 0.95  # Of the overall loss.
+# Of the other checks. It is higher, so that together they add little to the chance of failing a
+# good model.
 CONFIDENCE = 0.99
+
+
+def shared_among(confidence: float, intervals: int) -> float:
+    """What each interval needs for all to hold together with `confidence`, after Bonferroni.
+
+    >>> shared_among(0.95, 5)
+    0.99
+    """
+    return 1 - (1 - confidence) / max(intervals, 1)
 
 
 class Verdict(StrEnum):
@@ -23,6 +33,8 @@ class Difference:
 
     value: float
     interval: Interval | None
+    _: KW_ONLY
+    confidence: float  # The interval's.
     is_loss: bool  # Whether a lower metric is better.
     tolerance: float = 0.0  # A smaller difference does not count, however certain it is.
 

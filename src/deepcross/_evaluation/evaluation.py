@@ -1,49 +1,50 @@
-"""One pass over labelled rows, which gathers every metric that was asked for."""
+"""From a model, labelled rows and the user's choices to figures and the gate's checks."""
 
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from deepcross._data import Log, column_with_role, names
 from deepcross._dataset.events import Events
 from deepcross._errors import DeepcrossError
 from deepcross._evaluation.baseline import Baseline, LoggedScores, OtherModel
-from deepcross._evaluation.gate import Check, Gate, refuse_learnt_rows
-from deepcross._evaluation.groups import GroupAuc, Groups
-from deepcross._evaluation.overall import Comparison, Overall
-from deepcross._evaluation.rows import ClassWeights, Rows
-from deepcross._evaluation.slices import Slice, Slices
+from deepcross._evaluation.gate import (
+    Check,
+    Gate,
+    can_judge,
+    refuse_learnt_rows,
+    refuse_too_few,
+    refuse_too_few_groups,
+)
+from deepcross._evaluation.groups import Grouping
+from deepcross._evaluation.output import OutputEvaluation, OutputSums
+from deepcross._evaluation.scan import Scan
+from deepcross._evaluation.scores import note_missing_position
 from deepcross._evaluation.slicing import Slicing
-from deepcross._features.rows import IMPRESSIONS, ROW_KEY, labels_of
-from deepcross._metrics import Metrics
-from deepcross._metrics.bootstrap import BUCKETS
 from deepcross._metrics.intervals import Interval
 from deepcross._model.learnt import LearntRows
 from deepcross._model.model import Model
 from deepcross._settings import Role
-from deepcross._targets.label import LabelTarget
-from deepcross._targets.labelled import LabelledBatch, LabelledLog
+from deepcross._targets.labelled import LabelledLog
+from deepcross._targets.targets import Targets
 from deepcross._targets.weights import Weighting
-
-MAX_UNITS = 2**31 - 1
 
 logger = logging.getLogger("deepcross")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evaluation:
-    metrics: Metrics
-    auc_interval: Interval | None
-    slices: list[Slice]
-    group_auc: GroupAuc | None
-    against: Comparison | None
+    outputs: dict[str, OutputEvaluation]  # Those that the rows have, by their columns in training.
+    has_several_outputs: bool  # Of the model, whatever the rows have.
     checks: list[Check]  # The gate's. Empty unless there is a baseline or a calibration range.
 
     @property
+    def first(self) -> OutputEvaluation:
+        return next(iter(self.outputs.values()))
+
+    @property
     def failed(self) -> list[str]:
-        return [check.name for check in self.checks if check.passed is False]
+        return [check.full_name for check in self.checks if check.passed is False]
 
 
 def evaluate(
@@ -52,6 +53,7 @@ def evaluate(
     *,
     by: Sequence[str] = (),
     group: str | None = None,
+    top: int | None = None,
     negative_rate: float = 1.0,
     against: Model | None = None,
     against_column: str | None = None,
@@ -60,90 +62,91 @@ def evaluate(
     allow_seen: bool = False,
     events: Events | None = None,
 ) -> Evaluation:
-    """Measure a model. With a baseline or `calibration`, also put it through the gate.
+    """Measure a model's outputs. With a baseline or `calibration`, also put it through the gate.
 
-    The baseline is another model, or a column of logged scores. `group` is by default the model's
-    own group column, if the log has it; "" is none. `files` names the log's files, by digest.
-    With `allow_seen`, the gate does not refuse training rows. Both models get the `events`.
+    The baseline is another model, or a column of logged scores for the first output. `group` is by
+    default the model's own group column, if the log has it; "" is none. `files` names the log's
+    files, by digest. With `allow_seen`, the gate does not refuse training rows. Both models get
+    the `events`.
     """
     if against and against_column is not None:
         raise DeepcrossError(
             "both --against and --against-column name a baseline.\nGive one, or run evaluate twice."
         )
-    labelled = data if isinstance(data, LabelledLog) else LabelledLog(data, model.target)
-    source, weighting = _weighted_source(model, model.joined(labelled), negative_rate)
-    log = source.log
-    group = model.column_in(log, Role.group) if group is None else group
+    labelled = data if isinstance(data, LabelledLog) else model.labelled(data)
+    labelled = _without_absent_outputs(model.joined(labelled))
+    source, weighting = _weighted_source(model, labelled, negative_rate)
+    log, files = source.log, files or {}
+    measured = Targets((model.target, *source.others))  # The first keeps its name under --label.
+    grouping = _grouping(model, source, group, top, negative_rate)
     slicings = _slicings(model, log, by)
-    learnt, baseline = (
-        LearntRows(model, files or {}),
-        _baseline(against or against_column, files or {}, source, events),
-    )
-    other_columns = [*(slicing.column for slicing in slicings), *weighting.columns]
-    other_columns += [group] if group else []
-    other_columns += baseline.columns(log) if baseline else []
-
-    assert isinstance(model.target, LabelTarget)
-    classes, overall, baseline_overall = (
-        ClassWeights(),
-        Overall(model.target),
-        Overall(model.target),
-    )
-    slices = Slices(slicings, model.target, has_baseline=baseline is not None)
-    groups = Groups(group, has_baseline=baseline is not None) if group else None
-    rng = np.random.default_rng(0)
-    for batch, encoded in model.encoded(source, other_columns, events):
-        labels, scores = labels_of(encoded), model.predict(encoded)[:, 0]
-        counts = encoded[IMPRESSIONS].to_numpy() if source.impressions else None
-        weights = weighting.weights(LabelledBatch(batch, labels, counts))
-        if weighting.column and (unit := model.metadata.impression_weight):
-            counts = np.round(batch.weights(weighting.column) / unit)
-        rows = Rows(
-            labels=labels,
-            scores=scores,
-            baseline_scores=baseline.scores(batch, labels, counts) if baseline else scores,
-            weights=np.ones(len(batch)) if weights is None else weights,
-            impressions=np.ones(len(batch)),
-            units=(rng.random(len(batch)) * BUCKETS).astype(int),
+    note_missing_position("the model", model, log)
+    baseline: Baseline | None = None
+    if against:
+        baseline = OtherModel(
+            against, measured, source, files=files, events=events, will_rank=bool(grouping)
         )
-        if counts is not None:  # The two halves of a total are one unit.
-            rows = rows._replace(impressions=counts, units=encoded[ROW_KEY].to_numpy() % MAX_UNITS)
-        if groups:
-            ids = groups.ids(batch)
-            groups.add(ids, rows)
-            rows = rows._replace(units=np.where(ids, ids, rows.units))  # A group is one unit.
-        learnt.add(encoded, counts)
-        classes.add(rows)
-        slices.add(batch, rows)
-        overall.add(rows, rows.scores)
-        if baseline:
-            baseline_overall.add(rows, rows.baseline_scores)
-    if not classes.sums.any():
+    elif against_column is not None:
+        baseline = LoggedScores(against_column, model.target)
+
+    scan = Scan(
+        model=model,
+        measured=measured,
+        weighting=weighting,
+        slicings=slicings,
+        grouping=grouping,
+        baseline=baseline,
+        learnt=LearntRows(model, files),
+    )
+    outputs = scan.run(source, events)
+    if not outputs[model.target.column].evidence.has_weight:
         raise DeepcrossError(f"{log.name} has no row with a label and a weight.\nGive it some.")
 
-    gate = Gate(classes, calibration) if baseline or calibration else None
-    if gate and not allow_seen:
-        refuse_learnt_rows("the model", learnt.found)
+    is_gate, are_named = bool(baseline or calibration), len(model.targets) > 1
+    if is_gate and not allow_seen:
+        refuse_learnt_rows("the model", scan.learnt.found)
         refuse_learnt_rows("the --against model", baseline.learnt_from if baseline else None)
-    if gate:
-        gate.refuse_too_few(log.name)
-    if learnt.found:
+    if is_gate:
+        refuse_too_few(outputs, log.name, are_named=are_named)
+    if scan.learnt.found:
         logger.warning(
-            f"the model was trained on {learnt.found}, so these figures flatter it. "
+            f"the model was trained on {scan.learnt.found}, so these figures flatter it. "
             "Measure it on newer rows."
         )
-    metrics = overall.metrics()
-    comparison = overall.compared_with(baseline_overall) if baseline else None
-    group_auc = groups.compute() if groups else None
-    sliced = slices.compute(classes)
-    return Evaluation(
-        metrics=metrics,
-        auc_interval=overall.auc_interval(),
-        slices=sliced,
-        group_auc=group_auc,
-        against=comparison,
-        checks=gate.checks(metrics, comparison, group_auc, sliced) if gate else [],
-    )
+    found = _computed(outputs, log.name)
+    checks = []
+    if is_gate:
+        refuse_too_few_groups(list(found.values()))
+        judged = sum(can_judge(own.evidence) for own in outputs.values())
+        for name, own in found.items():
+            gate = Gate(outputs[name].evidence, calibration, name if are_named else "", judged)
+            checks += gate.checks(own)
+    return Evaluation(outputs=found, has_several_outputs=are_named, checks=checks)
+
+
+def _computed(outputs: Mapping[str, OutputSums], log_name: str) -> dict[str, OutputEvaluation]:
+    compared = sum(own.has_baseline and can_judge(own.evidence) for own in outputs.values())
+    found = {}
+    for name, own in outputs.items():
+        if not own.evidence.has_weight:
+            logger.warning(
+                f'{log_name}, column "{name}": no row has a value and a weight, so that output is '
+                "not measured"
+            )
+            continue
+        computed = own.compute(compared_outputs=compared)
+        found[name] = computed if can_judge(own.evidence) else computed.unjudged()
+    return found
+
+
+def _without_absent_outputs(rows: LabelledLog) -> LabelledLog:
+    present = names.match([other.column for other in rows.others], rows.log.columns)
+    for other in rows.others:
+        if other.column not in present:
+            logger.warning(
+                f'{rows.log.name} has no column "{other.column}", so that output is not measured'
+            )
+    return replace(rows, others=tuple(other for other in rows.others if other.column in present))
 
 
 def _weighted_source(
@@ -170,14 +173,17 @@ def _slicings(model: Model, log: Log, by: Sequence[str]) -> list[Slicing]:
     return [Slicing.find(log, column, roles.get(column, Role.ignored)) for column in columns]
 
 
-def _baseline(
-    against: Model | str | None,
-    files: Mapping[str, str],
-    source: LabelledLog,
-    events: Events | None,
-) -> Baseline | None:
-    if against is None:
+def _grouping(
+    model: Model, source: LabelledLog, group: str | None, top: int | None, negative_rate: float
+) -> Grouping | None:
+    column = model.column_in(source.log, Role.group) if group is None else group
+    if not column:
+        if top is not None:
+            raise DeepcrossError(
+                "there are no groups for --top to rank.\n"
+                "Give --group the column of the rows that were shown together."
+            )
         return None
-    if isinstance(against, str):
-        return LoggedScores(against)
-    return OtherModel(against, files, against.replayed(source, events))
+    if negative_rate < 1 and not source.impressions:
+        logger.info("sampled groups lack some non-clicks, so NDCG, MRR and recall come out high")
+    return Grouping(column, top, are_totals=bool(source.impressions))

@@ -1,4 +1,4 @@
-"""Scored rows, and how much evidence they hold."""
+"""The scored rows of one output."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 
 
 class Rows(NamedTuple):
-    labels: np.ndarray
+    labels: np.ndarray  # The true values. NaN is an empty cell.
     scores: np.ndarray
     baseline_scores: np.ndarray  # Those to compare with. With no baseline, `scores` again.
     weights: np.ndarray
@@ -16,21 +16,7 @@ class Rows(NamedTuple):
     def take(self, indices: np.ndarray) -> "Rows":
         return Rows(*(column[indices] for column in self))
 
-
-class ClassWeights:
-    """The sum of the impressions' weights and of their squares, for non-clicks and for clicks."""
-
-    def __init__(self) -> None:
-        self.sums = np.zeros(2)
-        self.squares = np.zeros(2)
-
-    def add(self, rows: Rows) -> None:
-        classes = rows.labels.astype(int)
-        squares = np.square(rows.weights) / np.maximum(rows.impressions, 1)
-        self.sums += np.bincount(classes, rows.weights, minlength=2)
-        self.squares += np.bincount(classes, squares, minlength=2)
-
-    def effective_counts(self) -> tuple[float, float]:
-        """The unweighted non-clicks and clicks that would say as much: ``(Σw)² / Σw²``."""
-        non_clicks, clicks = np.square(self.sums) / np.where(self.squares, self.squares, 1)
-        return float(non_clicks), float(clicks)
+    def known(self) -> "Rows":
+        """The rows that have a true value."""
+        is_empty = np.isnan(self.labels)
+        return self.take(~is_empty) if is_empty.any() else self

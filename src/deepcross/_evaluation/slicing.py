@@ -78,7 +78,7 @@ def _is_quantity(log: Log, column: str, role: Role) -> bool:
         return False
     if role in (Role.ignored, Role.time):  # Either may hold text.
         return _has_many_numbers(log, column)
-    return role in (Role.numeric, Role.weight, Role.impressions)
+    return role in (Role.numeric, Role.target, Role.weight, Role.impressions)
 
 
 def _has_many_numbers(log: Log, column: str) -> bool:

@@ -4,6 +4,7 @@ Rows, or whole groups of rows, fall into a few hundred buckets, and the buckets 
 Within a bucket, scores are kept as a histogram, which is exact enough to show a metric's spread.
 """
 
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ RESAMPLES = 1000
 # Each histogram has this many bins of equal width, for logits from -MAX_LOGIT to MAX_LOGIT.
 BINS = 2048
 MAX_LOGIT = 12.0
+_PERCENTILE_CONFIDENCE = 0.95
 
 
 class Deviations(NamedTuple):
@@ -66,9 +68,18 @@ class Bootstrap:
         return Deviations(auc=auc[1:] - auc[0], log_loss=loss[1:] - loss[0])
 
 
-def interval(metric: float | None, deviations: Floats) -> Interval | None:
-    """Return a metric's 95% percentile interval, or None if it is undefined."""
+def interval(
+    metric: float | None, deviations: Floats, confidence: float = _PERCENTILE_CONFIDENCE
+) -> Interval | None:
+    """Return a metric's percentile interval, or None if it is undefined.
+
+    Too few resamples lie further out than the 95% interval. So for another `confidence`, that one
+    is stretched as a normal distribution's would be.
+    """
     if metric is None or np.isnan(deviations).all():
         return None
-    low, high = metric + np.nanquantile(deviations, [0.025, 0.975])
+    wanted, found = (
+        NormalDist().inv_cdf((1 + c) / 2) for c in (confidence, _PERCENTILE_CONFIDENCE)
+    )
+    low, high = metric + wanted / found * np.nanquantile(deviations, [0.025, 0.975])
     return float(low), float(high)

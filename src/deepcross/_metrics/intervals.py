@@ -52,6 +52,29 @@ def mean_interval(
     return mean - margin, mean + margin
 
 
+def widened_for_skew(
+    ends: Interval, sums: Floats, weights: Floats, *, confidence: float
+) -> Interval:
+    """Return a `mean_interval` that reaches further on the side of the units' long tail.
+
+    A sample that missed the tail's rare values has both a wrong mean and too small a spread. The
+    allowance is the first term of the Cornish-Fisher expansion of Student's statistic.
+
+    >>> sums = np.array([0.0] * 99 + [100.0])
+    >>> [round(end, 1) for end in widened_for_skew((-1, 3), sums, np.ones(100), confidence=0.95)]
+    [-1.0, 4.5]
+    """
+    residuals = sums - weights * sums.sum() / weights.sum()
+    if not residuals.any():
+        return ends
+    residuals /= np.abs(residuals).max()  # Their cubes could overflow.
+    skewness = float((residuals**3).sum() / (residuals @ residuals) ** 1.5)
+    z = NormalDist().inv_cdf((1 + confidence) / 2)
+    low, high = ends
+    shift = (high - low) / 2 * skewness * (2 * z * z + 1) / (6 * z)
+    return low + min(shift, 0.0), high + max(shift, 0.0)
+
+
 def student_quantile(probability: float, degrees_of_freedom: float) -> float:
     """Return an upper quantile of Student's t distribution, by Wallace's approximation.
 

@@ -135,6 +135,7 @@ class DCN(BaseEstimator, UncheckedSettings):  # type: ignore[misc]
         *,
         by: Iterable[str] = (),
         group: str | None = None,
+        top: int | None = None,
         against: "DCN | PathName | None" = None,
         against_column: str | None = None,
         calibration: Sequence[float] | None = None,
@@ -152,6 +153,7 @@ class DCN(BaseEstimator, UncheckedSettings):  # type: ignore[misc]
         ``y`` is as in `fit`, and is by default the column that held the label in training. Each
         keyword is the command's flag of that name. With ``against``, ``against_column`` or
         ``calibration`` it is a gate, and the result's ``failed`` lists the checks that failed.
+        The figures are the first output's, and with several, ``outputs`` has each one's.
         """
         model, other = self._scoring_model(join, dialect), _model_of(against)
         models = [model, other] if other else [model]
@@ -170,6 +172,7 @@ class DCN(BaseEstimator, UncheckedSettings):  # type: ignore[misc]
                 rows,
                 by=[by] if isinstance(by, str) else list(map(str, by)),
                 group=group,
+                top=top,
                 negative_rate=given.negative_rate,
                 allow_seen=given.allow_seen,
                 against=other,
