@@ -142,7 +142,7 @@ def test_the_best_state_is_kept_and_training_stops_early(train):
 
 
 def test_scores_are_calibrated_on_new_rows(train):
-    figures = evaluate(train(ad_log(20_000)), open_log(ad_log(20_000, seed=1))).metrics
+    figures = evaluate(train(ad_log(20_000)), open_log(ad_log(20_000, seed=1))).first.metrics
     assert figures.calibration == pytest.approx(1, abs=0.06)
     assert figures.auc > 0.72
 

@@ -78,7 +78,7 @@ def test_shuffled_labels_and_repeated_ids_stay_at_the_base_rate(train):
         return pa.table({"y": rng.random(rows) < 0.3, **ids})
 
     model = train(log(6000), epochs=20)
-    assert evaluate(model, open_log(log(20_000))).metrics.normalized_entropy < 1.005
+    assert evaluate(model, open_log(log(20_000))).first.metrics.normalized_entropy < 1.005
 
 
 def test_statistics_count_each_training_row_once_and_no_validation_row(job):
