@@ -91,12 +91,8 @@ class LabelTarget(Target):
     def predict(self, outputs: np.ndarray) -> np.ndarray:
         return self.calibration.probabilities(outputs)
 
-    def accumulator(self, capacity: int = 2**20) -> MetricAccumulator:
-        """Gathers metrics from labels and predictions. AUC is exact up to `capacity` scores."""
-        return MetricAccumulator(capacity)
-
     def metrics(self, rows: ScoredRows) -> Metrics:
-        accumulator = self.accumulator()
+        accumulator = MetricAccumulator()
         accumulator.add(rows.labels, self.predict(rows.outputs), rows.weights)
         return accumulator.compute()
 
