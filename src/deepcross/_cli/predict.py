@@ -32,7 +32,7 @@ def predict(
     flags: Flags,
     dialect: Dialect,
 ) -> None:
-    """Write each row's click probability, in input order."""
+    """Write each row's probabilities and predictions, in input order."""
     from deepcross._cli import scores
     from deepcross._data import names
     from deepcross._model import folder
@@ -50,11 +50,5 @@ def predict(
     kept = [spellings.get(name, name) for name in wanted]
     opened_events = open_events([model], events, dialect, partitions=settings.partitions)
     scored = model.scores(log, kept, opened_events)
-    rows = scores.write(
-        ((b, s[:, 0]) for b, s in scored),
-        path,
-        kept=kept,
-        output=model.target.output_name,
-        exact=exact,
-    )
+    rows = scores.write(scored, path, kept=kept, outputs=model.targets.output_names, exact=exact)
     logger.info(f"wrote {rows:,} {'score' if rows == 1 else 'scores'} to {out}")

@@ -59,11 +59,11 @@ def write(
     out: Location,
     *,
     kept: Sequence[str],
-    output: str,
+    outputs: Sequence[str],
     exact: bool,
 ) -> int:
-    """Write the `kept` columns, and then the scores as `output`. Return the number of rows."""
-    header = _header(kept, output)
+    """Write the `kept` columns, and then the scores as `outputs`. Return the number of rows."""
+    header = _header(kept, outputs)
     rows = 0
     is_parquet = out.suffix.lower() == ".parquet"
     with (
@@ -71,18 +71,22 @@ def write(
         _parquet(draft, header) if is_parquet else _csv(draft, header, exact) as append,
     ):
         for batch, scores in scored:
-            append([*(cells.unwrap(batch.raw(name)) for name in kept), pa.array(scores)])
+            append([*(cells.unwrap(batch.raw(name)) for name in kept), *map(pa.array, scores.T)])
             rows += len(batch)
     return rows
 
 
-def _header(kept: Sequence[str], output: str) -> list[str]:
-    renamed = output
-    while renamed in kept:
-        renamed = f"input_{renamed}"
-    if output in kept:
-        logger.info(f'the kept column "{output}" is written as "{renamed}"')
-    return [*(renamed if name == output else name for name in kept), output]
+def _header(kept: Sequence[str], outputs: Sequence[str]) -> list[str]:
+    """A kept column that has an output's name gets a prefix."""
+    header = []
+    for column in kept:
+        name = column
+        while name in outputs or (name != column and name in kept):
+            name = f"input_{name}"
+        if name != column:
+            logger.info(f'the kept column "{column}" is written as "{name}"')
+        header.append(name)
+    return [*header, *outputs]
 
 
 @contextmanager
