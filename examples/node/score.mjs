@@ -44,11 +44,15 @@ function toTensor(values, { type, shape: [, length] }, separator) {
   return new ort.Tensor(type, Float32Array.from(vectors.flat(), toNumber), [values.length, length]);
 }
 
+// A file of the first format lists no outputs.
+const { inputs, outputs = [{ name: "probability" }] } = readMetadata();
 const feeds = {};
-for (const { column, name, role, form } of readMetadata().inputs) {
+for (const { column, name, role, form } of inputs) {
   const tensor = session.inputMetadata.find((input) => input.name === name);
   const separator = (role === "multi" && form) || "|";
   feeds[name] = toTensor(rows.map((row) => row[column]), tensor, separator);
 }
-const { probability } = await session.run(feeds);
-console.log(JSON.stringify([...probability.data]));
+const results = await session.run(feeds);
+const scores = outputs.map(({ name }) => [name, [...results[name].data]]);
+// One output is printed as a list, and several as a list for each name.
+console.log(JSON.stringify(scores.length === 1 ? scores[0][1] : Object.fromEntries(scores)));

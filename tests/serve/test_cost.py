@@ -24,6 +24,10 @@ def scorer(exported):
 
 @pytest.fixture
 def feeds(scorer, monkeypatch):
+    return record_feeds(scorer, monkeypatch)
+
+
+def record_feeds(scorer, monkeypatch):
     """The inputs of each run of the graph."""
     seen, run = [], scorer.session.run
 
@@ -77,15 +81,16 @@ def test_a_few_long_lists_do_not_pad_the_others(scorer, feeds, model, score):
     assert sum(map(padded_items, feeds)) <= 2 * sum(len(text.split("|")) for text in lists)
 
 
-def test_a_context_vector_is_shared_and_not_copied(train, score, tmp_path):
+def test_a_context_vector_is_shared_and_not_copied(train, score, tmp_path, monkeypatch):
     vectors = np.random.default_rng(0).normal(size=(500, 3)).tolist()
     model = train(ad_log(500).select(["click", "site"]).append_column("title", [vectors]), epochs=1)
     export(model, tmp_path / "model.onnx")
     scorer = Scorer(tmp_path / "model.onnx")
+    feeds = record_feeds(scorer, monkeypatch)
     context, candidates = {"title": vectors[0]}, [{"site": "news"}, {"site": "mail"}]
     expected = score(model, pa.Table.from_pylist([context | c for c in candidates]))
     assert ranked_scores(scorer, context, candidates) == pytest.approx(expected, abs=1e-5)
-    assert np.shares_memory(*json_routes._reader(scorer, candidates, context)(scorer.inputs[1]))
+    assert np.shares_memory(*feeds[0]["title"])
 
 
 def test_many_long_lists_run_a_few_at_a_time(scorer, feeds):

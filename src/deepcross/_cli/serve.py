@@ -34,7 +34,7 @@ def serve(
         bool,
         Option(
             "--allow-schema-change",
-            help="Load a new model even if it has a new column, or one of another type.",
+            help="Load a new model even if it has a new or changed column, or lacks an output.",
         ),
     ] = False,
     events: Annotated[

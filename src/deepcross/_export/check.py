@@ -12,12 +12,17 @@ from deepcross._export.features import EXPORTERS
 from deepcross._model.model import Model
 from deepcross._runtime import Input, Scorer
 from deepcross._tables.table import tables_with
+from deepcross._targets.number import NumberTarget
+from deepcross._targets.target import Target
 
 ROWS, TOLERANCE = 500, 1e-5
 
 
 def check(model: Model, path: Path) -> float:
-    """Return the largest difference between the scores, or refuse the file."""
+    """Return the largest difference between the scores, or refuse the file.
+
+    A target's difference is relative to its scale, or to its value if that is larger.
+    """
     rng = np.random.default_rng(0)
     probes = {f.column: EXPORTERS[f.role].probes(f, ROWS, rng) for f in model.encoder.features}
     for table in tables_with(model.tables, model.encoder.columns):
@@ -38,14 +43,20 @@ def check(model: Model, path: Path) -> float:
         log = open_log(pa.table({entry.column: list(probes[entry.column]) for entry in inputs}))
         batches = model.joined(log).batches(model.encoder.columns)
         encoded = pa.concat_batches([model.encoder.encode(b, model.threads()) for b in batches])
-        wanted = model.predict(model.encoder.with_history(encoded, history))[:, 0]
+        wanted = model.predict(model.encoder.with_history(encoded, history))
         # Shapes in the graph depend on the batch, so the row of missing values also goes alone.
         for rows in (slice(None), slice(0, 1), slice(1, 2)):
-            scores, _ = scorer.score({name: tensor[rows] for name, tensor in tensors.items()})
-            difference = float(np.max(np.abs(scores - wanted[rows]), initial=difference))
+            *scores, _ = scorer.score({name: tensor[rows] for name, tensor in tensors.items()})
+            for target, found, own in zip(model.targets, scores, wanted[rows].T, strict=True):
+                difference = float(np.max(_differences(target, found, own), initial=difference))
     if not difference <= TOLERANCE:  # Written so that NaN fails too.
         raise DeepcrossError(
             f"ONNX Runtime's scores differ from predict's by {difference:.1e}, so no file was "
             "written.\nUpgrade onnxruntime, and report this if it persists."
         )
     return difference
+
+
+def _differences(target: Target, found: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    unit = np.maximum(target.scaling.scale, abs(wanted)) if isinstance(target, NumberTarget) else 1
+    return np.asarray(abs(found - wanted) / unit)

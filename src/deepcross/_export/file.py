@@ -14,9 +14,8 @@ import pyarrow.compute as pc
 import torch
 from onnx import numpy_helper
 
-from deepcross._data import column_with_role
 from deepcross._errors import DeepcrossError
-from deepcross._export import network
+from deepcross._export import network, outputs
 from deepcross._export.check import check
 from deepcross._export.encoder import EncoderGraph, RawInputs
 from deepcross._export.graph import Graph
@@ -32,7 +31,7 @@ from deepcross._runtime.metadata import (
     METADATA_KEY,
     METADATA_VERSION,
     SEAL_BYTES,
-    HistoryEntry,
+    STATES,
     InputEntry,
     Metadata,
 )
@@ -40,9 +39,7 @@ from deepcross._settings import Role
 from deepcross._stores import Location, PathOrUri, Uri, locate
 from deepcross._tables import stored as stored_tables
 from deepcross._tables.table import tables_with
-from deepcross._targets.label import LabelTarget
 
-STATES = "states"  # The name of the second output.
 MAX_BYTES = 2**31 - 2**24  # Protobuf's limit, less some room for names.
 MIN_EXTERNAL_BYTES = 4096  # A smaller constant always stays in the graph.
 
@@ -83,13 +80,12 @@ def _write(model: Model, path: Path, *, int8: bool) -> float:
         if tables := tables_with(model.tables, model.encoder.history.spec.columns):
             value = base64.b64encode(stored_tables.to_bytes(tables))
             proto.metadata_props.add(key=HISTORY_TABLES_KEY, value=value)
-        assert isinstance(model.target, LabelTarget)
-        label, impressions = model.target.label, column_with_role(model.columns, Role.impressions)
-        history = HistoryEntry(history_name, label.name, label.positive, impressions)
+        history = outputs.history_entry(model, history_name)
     data_name = _add_constants(proto, graph.constants, path)
     metadata = Metadata(
         version=METADATA_VERSION,
         inputs=inputs,
+        outputs=outputs.entries(model.targets),
         data=data_name,
         history=history,
         longest_stored=_longest_stored(model, inputs),
@@ -126,7 +122,7 @@ def _write_sealed(proto: onnx.ModelProto, path: Path) -> None:
 
 def _inputs(model: Model) -> list[InputEntry]:
     """Each input has its column's name, with a prefix if an output has taken that."""
-    outputs = model.target.output_name, STATES
+    taken = *model.targets.output_names, STATES
     columns = {column.name: column for column in model.columns}
     roles = {feature.column: feature.role for feature in model.encoder.features}
     specs = [table.spec for table in tables_with(model.tables, roles)]
@@ -136,7 +132,7 @@ def _inputs(model: Model) -> list[InputEntry]:
     inputs = []
     for column, form in forms.items():
         name = column
-        while name in outputs or (name != column and name in forms):
+        while name in taken or (name != column and name in forms):
             name = f"input_{name}"
         role = roles.get(column, Role.categorical if column in keys else Role.time)
         inputs.append(InputEntry(column, role, name, form, columns[column].table, column in keys))
@@ -164,8 +160,8 @@ def _build(
     model: Model, inputs: list[InputEntry], history_name: str, int8: bool
 ) -> tuple[Graph, Model]:
     """The graph, and the model that it holds. With `int8`, that model's tables are rounded."""
-    output_name, calibration = model.target.output_name, model.target.calibration
-    graph = Graph(reserved=[output_name, STATES, history_name, *(entry.name for entry in inputs)])
+    input_names = [history_name, *(entry.name for entry in inputs)]
+    graph = Graph(reserved=[*model.targets.output_names, STATES, *input_names])
     names = {entry.column: entry.name for entry in inputs}
     raw = RawInputs(
         graph, model.encoder, tables_with(model.tables, model.encoder.columns), names, history_name
@@ -174,7 +170,7 @@ def _build(
         recipe: EncoderGraph(raw, model.encoder.for_recipe(recipe))
         for recipe in by_recipe(model.members)
     }
-    members, outputs = [], []
+    members, weighted = [], []
     for member in model.members:
         encoder = encoders[member.recipe]
         if int8:
@@ -186,10 +182,8 @@ def _build(
             x = encoder.network_input(member.table.numpy())
         members.append(member)
         logits = network.logits(member.network, x)
-        outputs.append(logits if member.weight == 1 else logits * np.float32(member.weight))
-    mean = graph.join(outputs).cast(np.float64).op("ReduceMean", [1], keepdims=0)
-    odds_against = (mean * -calibration.slope - calibration.intercept).op("Exp")
-    graph.output(output_name, graph.op("Div", 1.0, odds_against + 1.0), np.float64)
+        weighted.append(logits if member.weight == 1 else logits * np.float32(member.weight))
+    outputs.add(graph, model.targets, weighted)
     states = encoders[model.members[0].recipe].states  # They are the same for both recipes.
     graph.output(STATES, states, np.int32, row_shape=[len(inputs)])
     return graph, dataclasses.replace(model, members=members)

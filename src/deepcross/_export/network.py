@@ -7,11 +7,12 @@ import torch
 
 from deepcross._engine.projection import ProjectedDeepCross
 from deepcross._export.graph import Value
+from deepcross._features.positions import COMMON
 from deepcross.nn import GatedCross, LowRankCross, MatrixCross, MixtureCross, VectorCross
 
 
 def logits(network: ProjectedDeepCross, gathered: Value) -> Value:
-    """From `(n, gathered width)` to `(n, 1)`."""
+    """From `(n, gathered width)` to `(n, outputs)`, at the common position."""
     crossed = x0 = _projected(network, gathered)
     for layer in network.cross:
         crossed = _cross(layer, x0, crossed) + crossed
@@ -19,7 +20,8 @@ def logits(network: ProjectedDeepCross, gathered: Value) -> Value:
     deep = x0 if is_parallel else crossed
     for layer in network.deep:
         deep = _hidden(layer, deep)
-    return _linear(network.head, x0.graph.join([crossed, deep]) if is_parallel else deep)
+    outputs = _linear(network.head, x0.graph.join([crossed, deep]) if is_parallel else deep)
+    return outputs + _array(network.position_terms[COMMON]) if network.heads.positions else outputs
 
 
 def _projected(network: ProjectedDeepCross, gathered: Value) -> Value:

@@ -45,7 +45,7 @@ class Scorer:
             self.inputs = _describe_inputs(self.session, metadata)
             self.history = metadata.history
             self._longest_stored = metadata.longest_stored
-            self.outputs = [output.name for output in self.session.get_outputs()]
+            self.outputs = metadata.outputs
             # The first run is slow, and shows whether the graph runs at all.
             self.score({i.name: i.missing(1) for i in self.inputs})
         except DeepcrossError:
@@ -60,14 +60,16 @@ class Scorer:
         """What the file keeps in base64 under that key, if anything."""
         return base64.b64decode(self.session.get_modelmeta().custom_metadata_map.get(key, ""))
 
-    def score(self, feed: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """The probabilities, `(n,)`, and each value's state, `(n, inputs)`."""
+    def score(self, feed: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+        """The scores of each of the `outputs`, `(n,)`, and last the states, `(n, inputs)`."""
         count = len(next(iter(feed.values())))
-        probabilities, states = np.empty(count), np.empty((count, len(self.inputs)), np.int32)
+        scores = [np.empty(count) for _ in self.outputs]
+        results: list[np.ndarray] = [*scores, np.empty((count, len(self.inputs)), np.int32)]
         for rows in chunks(feed, self.inputs, count, self._longest_stored):
             chunk = {name: tensor[rows] for name, tensor in feed.items()}
-            probabilities[rows], states[rows] = self.session.run(None, chunk)
-        return probabilities, states
+            for result, part in zip(results, self.session.run(None, chunk), strict=True):
+                result[rows] = part
+        return results
 
 
 def _beside_its_data(path: Path) -> Path:

@@ -2,7 +2,6 @@
 
 import asyncio
 import hmac
-import json
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +18,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from deepcross._serve import body, json_routes, protocol
+from deepcross._serve import body, json_routes, openapi, protocol
 from deepcross._serve.body import BODY_TIMEOUT_SECONDS, RequestError
 from deepcross._serve.live_model import EventSource, LiveModel
 from deepcross._serve.metrics import ServerMetrics
@@ -73,10 +72,10 @@ class Service:
         """Create the ASGI app."""
         name = self._options.name
         about = {"name": "deepcross", "version": version("deepcross")}
-        describe = partial(json_routes.openapi, name=name, has_token=bool(self._options.token))
+        describe = partial(openapi.describe, name=name, has_token=bool(self._options.token))
         routes = [
-            self._post("/predict", partial(self._answer_json, json_routes.predict)),
-            self._post("/rank", partial(self._answer_json, json_routes.rank)),
+            self._post("/predict", self._predict),
+            self._post("/rank", self._rank),
             self._get("/v2", lambda _: about | {"extensions": ["binary_tensor_data"]}),
             self._get("/v2/health/live", lambda _: {"live": True}, is_public=True),
             self._get("/v2/health/ready", lambda _: {"ready": True}, is_public=True),
@@ -196,15 +195,11 @@ class Service:
         if lacks_memory or self._waiting_requests >= MAX_WAITING_REQUESTS:
             raise RequestError("the server is overloaded. Try again shortly.", 503)
 
-    def _answer_json(
-        self,
-        route: Callable[[json_routes.Json, ServedModel], json_routes.Json],
-        _: Request,
-        data: bytes,
-        model: ServedModel,
-    ) -> Response:
-        """Answer /predict or /rank, whichever `route` is."""
-        return _json(route(body.parse_object(data), model))
+    def _predict(self, _: Request, data: bytes, model: ServedModel) -> Response:
+        return _json(json_routes.predict(body.parse_object(data), model))
+
+    def _rank(self, _: Request, data: bytes, model: ServedModel) -> Response:
+        return _json(json_routes.rank(body.parse_object(data), model, data))
 
     def _infer(self, request: Request, data: bytes, model: ServedModel) -> Response:
         """Answer an inference request of the Open Inference Protocol."""
@@ -222,7 +217,7 @@ class Service:
 
 
 def _json(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(json.dumps(content), status, headers, media_type="application/json")
+    return Response(body.to_json(content), status, headers, media_type="application/json")
 
 
 def _error(message: str, status: int) -> Response:

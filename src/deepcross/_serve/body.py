@@ -1,6 +1,7 @@
-"""Decompress and parse a request's body, and enforce the limits on its size."""
+"""Decompress and parse a request's body within the limits on its size, and write a reply's."""
 
 import json
+import secrets
 import zlib
 from typing import Any
 
@@ -8,8 +9,13 @@ MAX_BODY_BYTES = 8 << 20
 MAX_ROWS = 10_000
 BODY_TIMEOUT_SECONDS = 30
 
+Json = dict[str, Any]
+
 # Numbers are parsed as strings, as the JSON Lines reader does, so that a float cannot round an id.
 _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=float).decode
+_decode_verbatim = json.JSONDecoder(parse_int=str.encode, parse_float=str.encode).decode
+# Holds a verbatim number's place while a reply is written. No client ever sees it.
+_PLACEHOLDER = secrets.token_hex(16)
 
 
 class RequestError(Exception):
@@ -62,10 +68,13 @@ def decompress(body: bytes, encoding: str) -> bytes:
     return data
 
 
-def parse_object(data: bytes) -> dict[str, Any]:
-    """Parse a JSON object. Its numbers come back as strings."""
+def parse_object(data: bytes, *, verbatim: bool = False) -> Json:
+    """Parse a JSON object. Its numbers come back as strings.
+
+    With `verbatim` they come back as bytes, which tell 7 from "7", and which `to_json` copies.
+    """
     try:
-        parsed = _decode(data.decode("utf-8-sig"))
+        parsed = (_decode_verbatim if verbatim else _decode)(data.decode("utf-8-sig"))
     except ValueError as error:
         raise RequestError(f"the body is not UTF-8 JSON: {error}") from None
     except RecursionError:
@@ -77,7 +86,26 @@ def parse_object(data: bytes) -> dict[str, Any]:
     return parsed
 
 
-def object_list(value: object, name: str) -> list[dict[str, Any]]:
+def to_json(content: object) -> str:
+    """Write JSON, in which bytes are the text of a number.
+
+    >>> to_json(parse_object(b'{"ids": [7, "7", 1.50]}', verbatim=True))
+    '{"ids": [7, "7", 1.50]}'
+    """
+    numbers: list[str] = []
+
+    def hold_place(number: bytes) -> str:
+        numbers.append(number.decode())
+        return _PLACEHOLDER
+
+    text = json.dumps(content, default=hold_place)
+    if not numbers:
+        return text
+    pieces = text.split(f'"{_PLACEHOLDER}"')
+    return "".join(piece + number for piece, number in zip(pieces, [*numbers, ""], strict=True))
+
+
+def object_list(value: object, name: str) -> list[Json]:
     """Return `value` if it is a list of JSON objects. `name` is its key, for the error."""
     if not isinstance(value, list) or not set(map(type, value)) <= {dict}:
         raise RequestError(f'"{name}" must be a list of objects.')

@@ -28,11 +28,15 @@ _JSON_TYPES = {
 def to_input(entry: Input, values: list[Any], place: str = "row {}") -> np.ndarray:
     """Convert one column. An error names the bad value by `place`, with its row for any `{}`."""
     try:
-        return _convert(entry, values)
+        return convert(entry, values)
     except BadCell as error:
-        # The second line suggests command-line flags, which a client cannot use.
-        cause = str(error).partition("\n")[0]
-        raise RequestError(f'column "{entry.column}", {place.format(error.row)}: {cause}') from None
+        where = f'column "{entry.column}", {place.format(error.row)}'
+        raise RequestError(f"{where}: {cause_of(error)}") from None
+
+
+def cause_of(error: BadCell) -> str:
+    """Its first line. The second suggests command-line flags, which a client cannot use."""
+    return str(error).partition("\n")[0]
 
 
 def json_types(entry: Input) -> list[str]:
@@ -40,7 +44,8 @@ def json_types(entry: Input) -> list[str]:
     return _JSON_TYPES.get(entry.role, ["string", "number", "boolean", "null"])
 
 
-def _convert(entry: Input, values: list[Any]) -> np.ndarray:
+def convert(entry: Input, values: list[Any]) -> np.ndarray:
+    """Convert one column, or raise `BadCell` for one of its bad values."""
     kinds = set(map(type, values))
     if kinds & {list, dict}:
         _check_nesting(values, takes_lists="array" in json_types(entry))

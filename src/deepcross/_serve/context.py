@@ -52,5 +52,5 @@ def _shortened(scorer: Scorer, entry: Input, text: str) -> str:
 def _states(scorer: Scorer, entry: Input, texts: list[str]) -> list[int]:
     """Ask the graph whether each text is a known, missing or unknown value of the column."""
     feed = {other.name: other.missing(len(texts)) for other in scorer.inputs}
-    _, states = scorer.score(feed | {entry.name: np.array(texts, object)})
+    *_, states = scorer.score(feed | {entry.name: np.array(texts, object)})
     return list(states[:, scorer.inputs.index(entry)])

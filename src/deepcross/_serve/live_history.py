@@ -19,12 +19,15 @@ from deepcross._features.history.store import SEGMENT_EVENTS, CounterStore
 from deepcross._features.keys import MISSING, text_keys
 from deepcross._features.row_keys import row_keys
 from deepcross._runtime import Input, Scorer
-from deepcross._runtime.metadata import COUNTERS_KEY, HISTORY_TABLES_KEY
+from deepcross._runtime.metadata import COUNTERS_KEY, HISTORY_TABLES_KEY, HistoryEntry
 from deepcross._serve.event_file import EventFormat
 from deepcross._serve.event_folder import EventFolder
 from deepcross._serve.metrics import FeedStatus
 from deepcross._tables import stored as stored_tables
 from deepcross._tables.joined import columns_to_read
+from deepcross._targets.label import LabelTarget
+from deepcross._targets.number import NumberTarget, Scaling
+from deepcross._targets.target import Target
 
 CLOCK_SKEW = MINUTE  # How far a client's clock may be from the server's.
 UNSETTLED_EVENTS = 100_000  # These stay one by one, beside those of the last delay.
@@ -49,7 +52,7 @@ class LiveHistory:
         event_format = EventFormat(
             spec=self.spec,
             tables=self._tables,
-            label=Label(scorer.history.label, scorer.history.positive),
+            target=_first_output(scorer.history),
             impressions=scorer.history.impressions,
             dialect=dialect,
         )
@@ -185,6 +188,13 @@ class LiveHistory:
             recent_from = np.partition(past, -UNSETTLED_EVENTS)[-UNSETTLED_EVENTS]
             limit = recent_from - self.spec.delay - CLOCK_SKEW
             self._finished = self._finished.settled_before(limit)
+
+
+def _first_output(entry: HistoryEntry) -> Target:
+    """As much of the model's first output as tells an event's click."""
+    if entry.threshold is None:
+        return LabelTarget(Label(entry.label, entry.positive), may_be_empty=entry.may_be_empty)
+    return NumberTarget(entry.label, Scaling(threshold=entry.threshold))
 
 
 def _compile_kernels(history: History) -> None:

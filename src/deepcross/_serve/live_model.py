@@ -47,6 +47,7 @@ class LiveModel:
         scorer = Scorer(path, threads)
         check_events(scorer, events)
         self.served = self._with_history(scorer)
+        metrics.start_histograms(scorer)
         self._loaded_at = time.monotonic()
 
     def refresh(self) -> None:
@@ -59,6 +60,7 @@ class LiveModel:
                 logger.warning(f"still serving version {self.served.version}: {error}")
             else:
                 self._metrics.increment("model_loads", "loaded")
+                self._metrics.start_histograms(self.served.scorer)
                 logger.info(f"now serving version {self.served.version}")
             self._loaded_at = time.monotonic()
         if time.monotonic() < self._loaded_at + TRIM_SECONDS:
@@ -81,7 +83,9 @@ class LiveModel:
     def _load(self) -> ServedModel:
         with self._watcher.loading():
             new = self._with_history(Scorer(self._path, self._threads))
-        if changes := "; ".join(breaking_changes(self.served.inputs, new.inputs)):
+        of_inputs = breaking_changes(self.served.inputs, new.inputs)
+        of_outputs = breaking_output_changes(self.served.output_names, new.output_names)
+        if changes := "; ".join(of_inputs + of_outputs):
             if not self._allow_schema_change:
                 raise DeepcrossError(
                     f"version {new.version} would refuse or misread today's requests: {changes}.\n"
@@ -113,6 +117,14 @@ def breaking_changes(old: list[Input], new: list[Input]) -> list[str]:
             changes.append(f'column "{entry.column}" no longer comes from a side table')
         elif (old_kind := old_kinds[entry.column]) != _kind(entry):
             changes.append(f'column "{entry.column}" was {old_kind} and is now {_kind(entry)}')
+    return changes
+
+
+def breaking_output_changes(old: list[str], new: list[str]) -> list[str]:
+    """Describe each way in which the `new` outputs would fail a client of the `old` ones."""
+    changes = [f'output "{name}" is gone' for name in old if name not in new]
+    if old[0] in new[1:]:
+        changes.append(f'/rank would order by "{new[0]}" in place of "{old[0]}"')
     return changes
 
 

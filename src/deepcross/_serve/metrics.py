@@ -28,6 +28,7 @@ from deepcross._runtime import MISSING, UNKNOWN, Scorer
 _BOUNDS = {
     "request_seconds": np.array([0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5]),
     "score": np.array([0.001, 0.003, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9]),
+    "prediction": np.array([0, *(10**power for power in range(-3, 10))]),
 }
 # Each counter's help text and label names.
 _COUNTERS = {
@@ -37,7 +38,11 @@ _COUNTERS = {
     "unknown_values": ("Rows with a value that training never saw.", ["column"]),
     "model_loads": ("Attempts to load a changed model.", ["result"]),
 }
-_HISTOGRAMS = {"request_seconds": "Time to answer a scoring request.", "score": "Probabilities."}
+_HISTOGRAMS = {
+    "request_seconds": "Time to answer a scoring request.",
+    "score": "Probabilities.",
+    "prediction": "Predictions of a target, in its own units.",
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -71,28 +76,40 @@ class FeedStatus:
 
 
 class ServerMetrics:
-    """One worker's counts, each keyed by a metric's name and then its label values or bucket."""
+    """One worker's counts, each keyed by a metric's name and then its labels and any bucket."""
 
     def __init__(self, folder: Path) -> None:
         self._path = folder / f"metrics-{os.getpid()}.json"
-        self._counts: Counter[tuple[str, ...]] = Counter({("rows",): 0})
+        self._counts: Counter[tuple[str, ...]] = Counter()
+        self._counts.update({("rows",): 0, ("request_seconds", "", "sum"): 0})
         self._lock = threading.Lock()
 
     def increment(self, *key: str) -> None:
         with self._lock:
             self._counts[key] += 1
 
-    def observe(self, name: str, values: Sequence[float] | np.ndarray) -> None:
-        """Add values to the histogram `name`."""
+    def observe(self, name: str, values: Sequence[float] | np.ndarray, output: str = "") -> None:
+        """Add values to the histogram `name`. Each of a model's several outputs has its own."""
         buckets = np.bincount(np.searchsorted(_BOUNDS[name], values)).tolist()
         with self._lock:
-            self._counts.update({(name, str(i)): count for i, count in enumerate(buckets)})
-            self._counts.update({(name, "sum"): float(np.sum(values))})
+            self._counts.update({(name, output, str(i)): count for i, count in enumerate(buckets)})
+            self._counts.update({(name, output, "sum"): float(np.sum(values))})
 
-    def record_scores(self, scorer: Scorer, probabilities: np.ndarray, states: np.ndarray) -> None:
+    def start_histograms(self, scorer: Scorer) -> None:
+        """Show a model's histograms before its first request, so that their rates start at 0."""
+        self._observe_scores(scorer, [np.empty(0)] * len(scorer.outputs))
+
+    def _observe_scores(self, scorer: Scorer, scores: Sequence[np.ndarray]) -> None:
+        for output, values in zip(scorer.outputs, scores, strict=True):
+            histogram = "score" if output.kind == "label" else "prediction"
+            self.observe(histogram, values, output.name if len(scores) > 1 else "")
+
+    def record_scores(
+        self, scorer: Scorer, scores: Sequence[np.ndarray], states: np.ndarray
+    ) -> None:
         """Count a request's rows, their scores, and each column's missing and unknown values."""
-        self.observe("score", probabilities)
-        changes: dict[tuple[str, ...], int] = {("rows",): len(probabilities)}
+        self._observe_scores(scorer, scores)
+        changes: dict[tuple[str, ...], int] = {("rows",): len(states)}
         for name, state in (("missing_values", MISSING), ("unknown_values", UNKNOWN)):
             counts = zip(scorer.inputs, (states == state).sum(axis=0).tolist(), strict=True)
             changes |= {(name, entry.column): count for entry, count in counts}
@@ -135,10 +152,17 @@ class ServerMetrics:
             for key in sorted(key for key in totals if key[0] == f"{state}_values"):
                 gauge.add_metric(key[1:], totals[key] / max(totals["rows",], 1))
             yield gauge
-        for name, help_text in _HISTOGRAMS.items():
-            bounds = [*map(str, _BOUNDS[name]), "+Inf"]
-            cumulative = np.cumsum([totals[name, str(i)] for i in range(len(bounds))]).tolist()
-            buckets = list(zip(bounds, cumulative, strict=True))
-            yield HistogramMetricFamily(
-                f"deepcross_{name}", help_text, buckets=buckets, sum_value=totals[name, "sum"]
-            )
+        for name in _HISTOGRAMS:
+            if outputs := sorted({key[1] for key in totals if key[0] == name}):
+                yield _histogram(name, outputs, totals)
+
+
+def _histogram(name: str, outputs: list[str], totals: Counter[tuple[str, ...]]) -> Metric:
+    """The series whose output is "" has no label."""
+    histogram = HistogramMetricFamily(f"deepcross_{name}", _HISTOGRAMS[name], labels=["output"])
+    bounds = [*map(str, _BOUNDS[name]), "+Inf"]
+    for output in outputs:
+        cumulative = np.cumsum([totals[name, output, str(i)] for i in range(len(bounds))]).tolist()
+        buckets = list(zip(bounds, cumulative, strict=True))
+        histogram.add_metric([output] if output else [], buckets, totals[name, output, "sum"])
+    return histogram

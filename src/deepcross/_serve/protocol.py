@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from deepcross._runtime import Input, Scorer
+from deepcross._runtime import STATES, Input
 from deepcross._serve import spelling
 from deepcross._serve.body import (
+    Json,
     RequestError,
     absent,
     check_rows,
@@ -18,7 +19,7 @@ from deepcross._serve.body import (
     whole_number,
 )
 from deepcross._serve.columns import to_input
-from deepcross._serve.json_routes import Json, with_warnings
+from deepcross._serve.json_routes import with_warnings
 from deepcross._serve.served import ServedModel
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
@@ -40,13 +41,12 @@ _NUMPY_TYPES = {
 # The protocol's keys, and those that its gRPC form adds, which KServe's client sends here too.
 _REQUEST_KEYS = ("id", "parameters", "inputs", "outputs", "model_name", "model_version")
 _INPUT_TYPES: dict[type, str] = {object: "BYTES", np.float64: "FP64", np.float32: "FP32"}
-_OUTPUT_TYPES = ("FP64", "INT32")  # For the probabilities, and for the state of each value.
 
 
 def metadata(model: ServedModel, name: str) -> Json:
     """Describe the model's inputs and outputs."""
     scorer = model.scorer
-    shapes = [-1], [-1, len(scorer.inputs)]
+    shapes = {output: [-1] for output in model.output_names} | {STATES: [-1, len(scorer.inputs)]}
     return {
         "name": name,
         "versions": [scorer.version],
@@ -61,8 +61,8 @@ def metadata(model: ServedModel, name: str) -> Json:
             if not entry.table  # The protocol cannot say that an input is optional.
         ],
         "outputs": [
-            {"name": output, "datatype": datatype, "shape": shape}
-            for output, datatype, shape in zip(scorer.outputs, _OUTPUT_TYPES, shapes, strict=True)
+            {"name": output, "datatype": _output_type(output), "shape": shape}
+            for output, shape in shapes.items()
         ],
     }
 
@@ -76,39 +76,40 @@ def infer(
     """
     json_size = len(body) if header_length is None else whole_number(header_length, HEADER_LENGTH)
     request = parse_object(body[:json_size])
-    scorer = model.scorer
-    wanted = _requested_outputs(request, scorer)
+    wanted = _requested_outputs(request, [*model.output_names, STATES])
     values = _input_values(request, io.BytesIO(body[json_size:]), model.inputs)
     sent = {entry.column for entry in model.inputs if entry.name in values}
     scores = model.score(lambda entry: to_input(entry, values[entry.name]), sent)
-    results = scores.probabilities, scores.states
+    results = scores.outputs | {STATES: scores.states}
 
     outputs: list[Json] = []
     binary = b""
     for output, is_binary in wanted.items():
-        index = scorer.outputs.index(output)
-        result = results[index]
-        datatype = _OUTPUT_TYPES[index]
+        result, datatype = results[output], _output_type(output)
         outputs.append({"name": output, "datatype": datatype, "shape": result.shape})
         if is_binary:
             outputs[-1]["parameters"] = {"binary_data_size": result.nbytes}
             binary += result.astype(_NUMPY_TYPES[datatype]).tobytes()
         else:
             outputs[-1]["data"] = result.ravel().tolist()
-    reply = {"model_name": name, "model_version": scorer.version, "outputs": outputs}
+    reply = {"model_name": name, "model_version": model.version, "outputs": outputs}
     if isinstance(request.get("id"), str):
         reply["id"] = request["id"]
     warnings = spelling.unknown_keys(request, _REQUEST_KEYS) + scores.warnings
     return json.dumps(with_warnings(reply, warnings)).encode(), binary
 
 
-def _requested_outputs(request: Json, scorer: Scorer) -> dict[str, bool]:
+def _output_type(name: str) -> str:
+    return "INT32" if name == STATES else "FP64"
+
+
+def _requested_outputs(request: Json, names: list[str]) -> dict[str, bool]:
     """Map the name of each requested output to whether the client wants it in binary."""
     is_binary = _parameters(request).get("binary_data_output", False)
-    all_outputs = [{"name": name} for name in scorer.outputs]
+    all_outputs = [{"name": name} for name in names]
     asked = object_list(request.get("outputs") or all_outputs, "outputs")
-    if any(output.get("name") not in scorer.outputs for output in asked):
-        raise RequestError(f"the outputs are {' and '.join(scorer.outputs)}.")
+    if any(output.get("name") not in names for output in asked):
+        raise RequestError(f"the outputs are {', '.join(names[:-1])} and {names[-1]}.")
     return {
         output["name"]: bool(_parameters(output).get("binary_data", is_binary)) for output in asked
     }

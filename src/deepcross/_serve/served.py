@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Scores(NamedTuple):
-    probabilities: np.ndarray
+    outputs: dict[str, np.ndarray]  # By name, in the model's order.
     states: np.ndarray
     warnings: list[str]
 
@@ -34,13 +34,14 @@ class ServedModel:
         self.scorer = scorer
         self.history = history
         self.version = scorer.version
+        self.output_names = [output.name for output in scorer.outputs]
         self._metrics = metrics
         by_column = {entry.column: entry for entry in scorer.inputs}
-        self._history_inputs = []
+        self.history_inputs: list[Input] = []
         for own in history.inputs if history else ():
             entry = by_column.setdefault(own.column, own)
             role = INSTANT if own.role == "time" else KEY
-            self._history_inputs.append(msgspec.structs.replace(entry, role=role))
+            self.history_inputs.append(msgspec.structs.replace(entry, role=role))
         self.inputs = list(by_column.values())
 
     def score(self, read: Callable[[Input], np.ndarray], sent: Container[str]) -> Scores:
@@ -52,8 +53,8 @@ class ServedModel:
         feed = {entry.name: read(entry) for entry in filter(is_read, self.scorer.inputs)}
         warnings: list[str] = []
         if self.history and self.scorer.history:
-            columns = {entry.column: read(entry) for entry in filter(is_read, self._history_inputs)}
+            columns = {entry.column: read(entry) for entry in filter(is_read, self.history_inputs)}
             feed[self.scorer.history.name], warnings = self.history.measures(columns)
-        probabilities, states = self.scorer.score(feed)
-        self._metrics.record_scores(self.scorer, probabilities, states)
-        return Scores(probabilities, states, warnings)
+        *scores, states = self.scorer.score(feed)
+        self._metrics.record_scores(self.scorer, scores, states)
+        return Scores(dict(zip(self.output_names, scores, strict=True)), states, warnings)
