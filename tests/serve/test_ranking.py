@@ -125,7 +125,7 @@ def test_a_page_may_have_no_valid_candidate(rank, candidates):
         ("numeric", "2.5", "word {}"),
         ("numeric", "2.5", "{},5"),
         ("time", "2024-03-01", "day {}"),
-        ("time", "2024-03-01", "{:04}-02-30"),
+        ("time", "2024-02-29 10:00", "{:04}-02-30"),
         ("vector", "[1, 2]", "[{}]"),
     ],
 )

@@ -1,9 +1,12 @@
 """Find all the bad values of a request's column, where a conversion stops at the first."""
 
+import calendar
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from deepcross._data.values import times
 from deepcross._data.values.categories import to_categories
@@ -55,20 +58,32 @@ def _unreadable_texts(entry: Input, values: Mapping[int, Any]) -> dict[int, str]
     """Find the usual faults of numbers and times in one pass, since refusing each is slow."""
     if entry.role not in ("numeric", "time", INSTANT):
         return {}
-    keys = [key for key, value in values.items() if isinstance(value, str)]
+    keys = [key for key, value in values.items() if not isinstance(value, list | dict)]
     texts = from_objects([values[key] for key in keys])
     try:
         if entry.role == "numeric":
             rows, cause = without_stray_words(texts)[1], "is not a number."
             if not len(rows) and _first_fault(entry, texts.to_pylist()):
-                rows = np.flatnonzero(["," in values[key] for key in keys])
+                rows = np.flatnonzero(["," in str(values[key]) for key in keys])
                 cause = "has a comma, whose meaning is unclear. Send a JSON number."
         else:
-            texts = to_categories(texts)
+            texts = to_categories(texts).fill_null("")
             forms = dict.fromkeys([entry.form, *times.ISO_FORMS])
-            is_time = np.any([times.matches(texts.fill_null(""), form) for form in forms], axis=0)
-            rows = np.flatnonzero(times.is_present(texts.fill_null("")) & ~is_time)
-            cause = f"is not a time in the form {entry.form}."
+            is_time = np.any([_are_times(texts, form) for form in forms], axis=0)
+            rows = np.flatnonzero(times.is_present(texts) & ~is_time)
+            cause = f"is no valid time in the form {entry.form}."
     except BadCell:
         return {}
     return {keys[row]: f"{quote(values[keys[row]])} {cause}" for row in rows}
+
+
+def _are_times(texts: pa.StringArray, form: str) -> np.ndarray:
+    """Which texts are in the form, and on a day that their month has."""
+    dates = pc.extract_regex(texts, f"^{times.pattern(form)}$").to_pylist()
+    return np.array([date is not None and _is_in_calendar(date) for date in dates], bool)
+
+
+def _is_in_calendar(date: dict[str, str]) -> bool:
+    if "D" not in date:  # The form is a plain number.
+        return True
+    return int(date["D"]) <= calendar.monthrange(int(date["Y"]), int(date["M"]))[1]
