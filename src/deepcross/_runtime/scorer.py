@@ -43,6 +43,7 @@ class Scorer:
             if metadata.data:
                 _check_data(file.with_name(metadata.data))
             self.inputs = _describe_inputs(self.session, metadata)
+            self.format_version = metadata.version
             self.history = metadata.history
             self._longest_stored = metadata.longest_stored
             self.outputs = metadata.outputs

@@ -20,7 +20,7 @@ def describe(model: ServedModel, name: str, *, has_token: bool) -> Json:
 
     def route(summary: str, request: Json, reply: Json, optional: Json) -> Json:
         always = reply | {"model_version": text}
-        success = _object(always | optional | {"warnings": _list(text)}, required=list(always))
+        success = _object(always | optional, required=list(always))
         refusal = _object({"error": text}, required=["error"])
         responses = {
             "200": _content(success) | {"description": "Scores"},
@@ -30,24 +30,27 @@ def describe(model: ServedModel, name: str, *, has_token: bool) -> Json:
         return {"post": {"summary": summary, "requestBody": body, "responses": responses}}
 
     names = model.output_names
-    echoed = {"type": ["string", "number", "boolean", "null"]}
-    ranked = _object(
-        {"index": count, "id": echoed, "score": number} | dict.fromkeys(names, number),
-        required=["index", *names],
-    )
-    skipped = _object({"index": count, "id": echoed, "reason": text}, required=["index", "reason"])
-    options = {
-        "top": count,
-        "order": _order(names),
-        "id": text | {"description": "The field of each candidate to echo."},
-        "skip_invalid": {"type": "boolean"},
-    }
+    ranked = {"index": count} | dict.fromkeys(names, number)
+    request_keys: Json = {}
+    entry_keys: Json = {}
+    reply_keys: Json = {}
+    # A file of the first format keeps the description that its clients were made from.
+    if model.scorer.format_version > 1:
+        request_keys = {
+            "order": _order(names),
+            "id": text | {"description": "The field of each candidate to echo."},
+            "skip_invalid": {"type": "boolean"},
+        }
+        echoed = {"type": ["string", "number", "boolean", "null"]}
+        entry_keys = {"id": echoed, "score": number}
+        skipped = _object({"index": count, "id": echoed, "reason": text}, ["index", "reason"])
+        reply_keys = {"skipped": _list(skipped)}
     return {
         "openapi": "3.1.0",
         "info": {"title": name, "version": model.version},
         "paths": {
             "/predict": route(
-                "Each row's scores",
+                "Each row's click probability" if names == ["probability"] else "Each row's scores",
                 request=_object({"rows": rows}, required=["rows"]),
                 reply={predict_key(name): _list(number) for name in names},
                 optional={},
@@ -55,10 +58,11 @@ def describe(model: ServedModel, name: str, *, has_token: bool) -> Json:
             "/rank": route(
                 "The candidates, best first",
                 request=_object(
-                    {"context": row, "candidates": rows, **options}, required=["candidates"]
+                    {"context": row, "candidates": rows, "top": count, **request_keys},
+                    required=["candidates"],
                 ),
-                reply={"ranking": _list(ranked)},
-                optional={"skipped": _list(skipped)},
+                reply={"ranking": _list(_object(ranked | entry_keys, required=list(ranked)))},
+                optional=reply_keys,
             ),
         },
         "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
