@@ -19,7 +19,8 @@ _SETTINGS = dataclasses.fields(Settings)
 _LISTS = {field.name for field in _SETTINGS if get_origin(field.type) is tuple} | {"calibration"}
 _SAME_NAMES = [
     *(field.name for field in _SETTINGS),
-    *("against", "against_column", "by", "calibration", "events", "minutes", "resume", "top"),
+    *("against", "against_column", "by", "calibration", "events", "minutes", "output", "resume"),
+    "top",
 ]
 _KEYWORDS = {name.replace("_", "-"): name for name in _SAME_NAMES} | {
     "seed": "random_state",
