@@ -43,8 +43,11 @@ def open_events(
 
 
 def as_events(model: Model, rows: LabelledLog) -> LabelledLog:
-    """The rows, read as totals if they have the model's column of impressions."""
-    return replace(rows, impressions=model.column_in(rows.log, Role.impressions))
+    """The rows, read as totals if they have the model's column of impressions.
+
+    History counts only the first output, so events need no other.
+    """
+    return replace(rows, others=(), impressions=model.column_in(rows.log, Role.impressions))
 
 
 def require_history(models: Sequence[Model]) -> None:
