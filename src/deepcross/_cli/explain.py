@@ -28,6 +28,10 @@ def explain(
     row: Annotated[
         int, Option(min=1, metavar="N", help="The row whose score is taken apart, from 1.")
     ] = 1,
+    output: Annotated[
+        str | None,
+        Option(metavar="COL", help="The label or target to explain. By default, the first."),
+    ] = None,
     events: options.Events = None,
     join: options.FresherTables = None,
     as_json: options.Json = False,
@@ -37,6 +41,7 @@ def explain(
 ) -> None:
     """Show which feature crosses the model found, and write a report."""
     from deepcross._explain.explanation import Explanation, check_destination
+    from deepcross._explain.source import output_index, rows_to_explain
     from deepcross._model import folder
     from deepcross._pipeline import scoring
     from deepcross._pipeline.events import open_events
@@ -47,10 +52,12 @@ def explain(
         folder.load(model_folder).with_tables(join, dialect),
         read_settings(None, flags),
     )
+    index = output_index(model, output)
     log = scoring.open_for([model], data, dialect, settings)
     labelled = scoring.with_label(model, log)
-    source = scoring.rows_to_explain(model, labelled)
-    are_own_events = not events and model.encoder.history and scoring.has_labels(labelled)
+    has_first = scoring.has_labels(labelled)
+    source = rows_to_explain(model, labelled, index, has_first=has_first)
+    are_own_events = not events and model.encoder.history and has_first
     opened_events = open_events(
         [model], log.parts if are_own_events else events, dialect, partitions=settings.partitions
     )
@@ -71,6 +78,7 @@ def explain(
         model,
         encoded_rows(),
         encode=iter,  # `contributions` gets rows that are already encoded.
+        output=output,
         files=log.files_by_digest(),
     )
     contributions = {"row": row} | explanation.contributions(chosen_row)[0]
@@ -87,6 +95,7 @@ def explain(
 
 def _summary(crosses: list[dict[str, Any]]) -> str:
     from deepcross._explain.report import shortened
+    from deepcross._explain.wording import effect_phrase
 
     if not crosses:
         return "No crosses found: no pair of columns does clearly more together than alone."
@@ -97,9 +106,6 @@ def _summary(crosses: list[dict[str, Any]]) -> str:
         if cross["value_pairs"]:
             pair = cross["value_pairs"][0]
             one, other = (shortened(value, MAX_TEXT_LENGTH) for value in pair["values"])
-            example = (
-                f"{a} {one} with {b} {other}: "
-                f"{pair['odds_ratio']:.2f}x the odds; {pair['rows']:,} rows"
-            )
+            example = f"{a} {one} with {b} {other}: {effect_phrase(pair)}; {pair['rows']:,} rows"
         lines.append((f"{a} x {b}", f"{cross['strength']:.2f}", example))
     return table(lines)

@@ -14,14 +14,15 @@ def plot(
 ) -> dict[str, Any]:
     """Return a chart's points and ticks, in pixels from the top left.
 
-    The x axis starts at 0, and so does the y axis if `from_zero`. `square` gives both axes the same
-    range, and adds the diagonal.
+    The x axis starts at 0, and so does the y axis if `from_zero`. `square` gives both axes the y
+    axis's start and the same range, and adds the diagonal.
     """
-    x_ticks = _ticks(0, max([*xs, *ys] if square else xs))
-    y_ticks = x_ticks if square else _ticks(0 if from_zero else min(ys), max(ys))
+    covered = [*xs, *ys] if square else ys
+    y_ticks = _ticks(min(0, *covered) if from_zero else min(covered), max(covered))
+    x_ticks = y_ticks if square else _ticks(0, max(xs))
 
     def x_pixel(x: float) -> float:
-        return round(WIDTH * x / x_ticks[-1], 1)
+        return round(WIDTH * (x - x_ticks[0]) / (x_ticks[-1] - x_ticks[0]), 1)
 
     def y_pixel(y: float) -> float:
         return round(HEIGHT * (y_ticks[-1] - y) / (y_ticks[-1] - y_ticks[0]), 1)

@@ -14,13 +14,13 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any
 
 import numpy as np
 
+from deepcross._explain.evidence import MIN_EVIDENCE, EvidenceRows
 from deepcross._explain.sample import Sample
 from deepcross._features.buckets import Buckets
-from deepcross._metrics.intervals import rate_interval
 
 MAX_COLUMNS = 50  # Only the most important columns are paired.
 IMPORTANCE_BUDGET = 100_000  # Rows times columns. Each row's cost grows with the columns already.
@@ -30,29 +30,14 @@ MIN_SCREENING_ROWS, MAX_SCREENING_ROWS = 64, 2048
 # The strongest pairs are then measured again, on more rows.
 SHORTLISTED_PAIRS = 15
 SHORTLIST_ROWS = 8192
-# A cross is found if it has this strength, in logits, and this z-score against the labels.
+# A cross is found if it has this strength, in logits, and the true values bear it out.
 MIN_STRENGTH = 0.05
-MIN_EVIDENCE = 3.3
 MIN_UNTESTED_STRENGTH = 0.15  # The strength that it needs when there is no test.
 MAX_VALUE_PAIRS = 5
 MIN_VALUE_PAIR_ROWS = 30
 
 Pair = tuple[int, int]  # Indices into `Sample.columns`.
-
-
-@dataclass(frozen=True)
-class ValuePair:
-    """One value from each column of a cross, and their joint effect.
-
-    `odds_ratio` is the model's odds over those that the two values' separate effects would give.
-    `click_rate` is observed, with its 95% `interval`; both are None without labels.
-    """
-
-    values: tuple[str, str]
-    odds_ratio: float
-    rows: int
-    click_rate: float | None
-    interval: tuple[float, float] | None
+ValuePair = dict[str, Any]  # Some of its keys are named by the `Scale`.
 
 
 @dataclass(frozen=True)
@@ -60,7 +45,8 @@ class Cross:
     """The interaction of two columns.
 
     `strength` is its standard deviation, in logits. `evidence` is a z-score of how clearly the
-    labels confirm it, or None if it was not tested. `found` says whether it passes the thresholds.
+    true values confirm it, or None if it was not tested. `found` says whether it passes the
+    thresholds.
     """
 
     features: tuple[str, str]
@@ -68,42 +54,6 @@ class Cross:
     found: bool = False
     evidence: float | None = None
     value_pairs: tuple[ValuePair, ...] = ()
-
-
-class EvidenceRows(NamedTuple):
-    """The labelled rows on which crosses are tested, with the commoner class downsampled."""
-
-    rows: np.ndarray
-    labels: np.ndarray
-    probabilities: np.ndarray  # The model's click probabilities, corrected for the downsampling.
-
-    @classmethod
-    def choose(cls, logits: np.ndarray, labels: np.ndarray) -> Self:
-        """Choose up to `SHORTLIST_ROWS` rows, with the classes as balanced as the labels allow."""
-        negatives = np.flatnonzero(labels == 0)
-        positives = np.flatnonzero(labels == 1)
-        class_limit = max(SHORTLIST_ROWS // 2, SHORTLIST_ROWS - min(len(negatives), len(positives)))
-        rows = np.sort(np.concatenate([negatives[:class_limit], positives[:class_limit]]))
-        negatives_kept = class_limit / max(len(negatives), class_limit)
-        positives_kept = class_limit / max(len(positives), class_limit)
-        shifted = logits[rows] + math.log(positives_kept / negatives_kept)
-        probabilities = 0.5 + 0.5 * np.tanh(shifted / 2)  # A sigmoid that cannot overflow.
-        return cls(rows=rows, labels=labels[rows], probabilities=probabilities)
-
-    def evidence(self, d: np.ndarray) -> float:
-        """Return the z-score of a score test of the model without an interaction against with it.
-
-        `d` is the interaction's d₁ and d₂ on these rows, without main effects.
-        """
-        p = self.probabilities
-        terms = d.mean(axis=0) * (self.labels - p) + p * (1 - p) * d[0] * d[1]
-        return float(terms.mean() * math.sqrt(len(terms)) / max(terms.std(), 1e-12))
-
-    @property
-    def min_detectable_strength(self) -> float:
-        """Roughly the strength of the weakest cross that a test on these rows can detect."""
-        p = self.probabilities
-        return MIN_EVIDENCE / math.sqrt(max(float(p @ (1 - p)), 1e-12))
 
 
 class PermutationEffects:
@@ -186,9 +136,10 @@ def find_crosses(
     screened = measure(pairs, _screening_rows(logits, swaps=len(pairs), budget=SCREENING_BUDGET))
     crosses = {pair: untested_cross(pair, d) for pair, d in screened.items()}
     shortlist = sorted(pairs, key=lambda pair: -crosses[pair].strength)[:SHORTLISTED_PAIRS]
-    remeasured = measure(shortlist, np.arange(len(logits))[:SHORTLIST_ROWS])
-    on_evidence_rows = remeasured  # In a small sample, these are the same rows.
-    if evidence_rows and len(logits) > SHORTLIST_ROWS:
+    shortlist_rows = np.arange(len(logits))[:SHORTLIST_ROWS]
+    remeasured = measure(shortlist, shortlist_rows)
+    on_evidence_rows = remeasured  # In a small sample with no empty value, these are the same rows.
+    if evidence_rows and not np.array_equal(evidence_rows.rows, shortlist_rows):
         on_evidence_rows = measure(shortlist, evidence_rows.rows)
     for (a, b), d in remeasured.items():
         cross = untested_cross((a, b), d)
@@ -198,7 +149,7 @@ def find_crosses(
         else:
             evidence = None
             found = cross.strength >= MIN_UNTESTED_STRENGTH
-        value_pairs = _value_pairs(d.mean(axis=0), buckets[a], buckets[b], sample.labels)
+        value_pairs = _value_pairs(sample, d.mean(axis=0), buckets[a], buckets[b])
         crosses[a, b] = replace(cross, found=found, evidence=evidence, value_pairs=value_pairs)
     return sorted(crosses.values(), key=lambda cross: -cross.strength)
 
@@ -218,7 +169,7 @@ def _without_main_effects(d: np.ndarray, rows: np.ndarray, *columns: Buckets) ->
 
 
 def _value_pairs(
-    effects: np.ndarray, left: Buckets, right: Buckets, labels: np.ndarray | None
+    sample: Sample, effects: np.ndarray, left: Buckets, right: Buckets
 ) -> tuple[ValuePair, ...]:
     """Return the pairs of buckets that account for most of an interaction.
 
@@ -236,18 +187,28 @@ def _value_pairs(
         right_name = right.names[cell % len(right.names)]
         if left_name is None or right_name is None:  # The bucket of rare values has no name.
             continue
-        rows = int((cells == cell).sum())
-        rate = interval = None
-        if labels is not None:
-            rate = float(labels[cells == cell].mean())
-            interval = rate_interval(rate, rows)
         value_pairs.append(
-            ValuePair(
-                values=(left_name, right_name),
-                odds_ratio=math.exp(means[cell]),
-                rows=rows,
-                click_rate=rate,
-                interval=interval,
-            )
+            _value_pair(sample, (left_name, right_name), means[cell], is_in_pair=cells == cell)
         )
     return tuple(value_pairs[:MAX_VALUE_PAIRS])
+
+
+def _value_pair(
+    sample: Sample, names: tuple[str, str], interaction: float, *, is_in_pair: np.ndarray
+) -> ValuePair:
+    """Return two values' joint effect, beyond what their separate effects would give.
+
+    The observed mean and its 95% interval are None if none of their rows has a true value.
+    """
+    scale, observed, interval = sample.scale, None, None
+    if (values := sample.true_values) is not None:
+        known = values[is_in_pair & ~np.isnan(values)]
+        if len(known):
+            observed, interval = float(known.mean()), scale.interval(known)
+    return {
+        "values": names,
+        scale.effect_key: scale.effect(interaction),
+        "rows": int(is_in_pair.sum()),
+        scale.observed_key: observed,
+        "interval": interval,
+    }

@@ -1,5 +1,6 @@
 """The report: one HTML file with inline SVG, which runs no script and asks for nothing."""
 
+from functools import partial
 from html import escape
 from typing import Any
 
@@ -9,14 +10,14 @@ import numpy as np
 from deepcross._checks.drift import DriftMonitor
 from deepcross._explain import charts
 from deepcross._explain.sample import Sample
-from deepcross._metrics import MetricAccumulator
+from deepcross._explain.scales import LinearScale, LogitScale, Scale
+from deepcross._explain.wording import amount, words_for
+from deepcross._metrics import ErrorAccumulator, MetricAccumulator
 
-MAP_COLUMNS, BARS, TOP_CROSSES, GROUPS = 24, 20, 10, 10
+MAP_COLUMNS, BARS, TOP_CROSSES, GROUPS, SLOT_BARS = 24, 20, 10, 10, 30
 
 
-def render(
-    explanation: dict[str, Any], sample: Sample, logits: np.ndarray, row: dict[str, Any] | None
-) -> str:
+def render(explanation: dict[str, Any], sample: Sample, row: dict[str, Any] | None) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("deepcross._explain", "."),
         autoescape=True,
@@ -25,7 +26,10 @@ def render(
         lstrip_blocks=True,
     )
     environment.filters["shortened"] = shortened
-    model = sample.model
+    model, scale = sample.model, sample.scale
+    # A linear scale's values may be large beside their spread, as years are.
+    spread = scale.scaling.scale if isinstance(scale, LinearScale) else 0.0
+    environment.filters["amount"] = partial(amount, precision=spread)
     crosses, norms = explanation["crosses"], explanation["block_norms"]
     strongest = (name for cross in crosses for name in cross["features"])
     shown = set(list(dict.fromkeys(strongest))[:MAP_COLUMNS])
@@ -37,16 +41,22 @@ def render(
     monitor.add(sample.rows)
     return environment.get_template("report.html").render(
         explanation,
-        label=model.target.column,
+        label=sample.target.column,
+        targets=model.targets,
+        scale=scale,
+        words=words_for(sample.target),
+        has_true_values=sample.true_values is not None,
+        slot_bars=_slot_bars(explanation["positions"] or [], scale),
+        max_slot_bars=SLOT_BARS,
         top=[cross for cross in crosses if cross["found"]][:TOP_CROSSES],
         names=names,
         strengths=[[strengths.get(frozenset((a, b))) for b in names] for a in names],
         norms=norms and [[None if a == b else norms[a][b] for b in names] for a in names],
         learning=charts.plot(epochs, losses, from_zero=False),
         states=monitor.shares(),
-        row=row and row | {"probability": _sigmoid(row["logit"])},
+        row=row and row | {"mean": _mean_of_score(row[scale.score_key], scale)},
         max_bars=BARS,
-        fit=None if sample.labels is None else _fit(_sigmoid(logits), sample.labels),
+        fit=_fit(sample),
     )
 
 
@@ -65,21 +75,39 @@ def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: (length - 1) // 2]}…{text[-(length // 2) :]}"
 
 
-def _sigmoid(logits: Any) -> Any:
-    return 0.5 + 0.5 * np.tanh(logits / 2)
+def _slot_bars(positions: list[dict[str, Any]], scale: Scale) -> dict[str, float]:
+    """Each slot's effect, in the units of a row's contributions."""
+    _, slope = scale.score_line
+    return {position["slot"]: slope * position["effect"] for position in positions}
 
 
-def _fit(probabilities: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
-    """How well the scores fit the labels: the metrics, a calibration chart and a lift chart."""
-    accumulator = MetricAccumulator()
-    accumulator.add(labels, probabilities)
-    groups = np.array_split(np.argsort(-probabilities), min(GROUPS, len(labels)))
-    predicted = [float(probabilities[group].mean()) for group in groups]
-    observed = [float(labels[group].mean()) for group in groups]
+def _mean_of_score(score: float, scale: Scale) -> float:
+    intercept, slope = scale.score_line
+    return float(scale.means(np.array((score - intercept) / slope)))
+
+
+def _fit(sample: Sample) -> dict[str, Any] | None:
+    """How well the scores fit the true values: metrics, a calibration chart and a lift chart."""
+    if sample.true_values is None or not sample.can_be_checked:
+        return None
+    scale, is_known = sample.scale, ~np.isnan(sample.true_values)
+    values, scores = sample.true_values[is_known], scale.means(sample.logged_logits[is_known])
+    accumulator = MetricAccumulator() if isinstance(scale, LogitScale) else ErrorAccumulator()
+    accumulator.add(values, scores)
+    groups = np.array_split(np.argsort(-scores), min(GROUPS, len(values)))
+    predicted = [float(scores[group].mean()) for group in groups]
+    observed = [float(values[group].mean()) for group in groups]
     rows = np.cumsum([len(group) for group in groups])
-    lift = np.cumsum([labels[g].sum() for g in groups]) / rows / max(float(labels.mean()), 1e-12)
+    lift = np.cumsum([values[group].sum() for group in groups]) / rows
+    # A linear scale's mean may be 0 or negative, so multiples of it would say nothing.
+    is_relative = not isinstance(scale, LinearScale)
+    if is_relative:
+        lift /= max(float(values.mean()), 1e-12)
+    percents = (100 * rows / rows[-1]).tolist()
     return {
         "metrics": accumulator.compute(),
-        "calibration": charts.plot(predicted, observed, square=True),
-        "lift": charts.plot((100 * rows / rows[-1]).tolist(), lift.tolist()),
+        "predicted": float(scores.mean()),
+        "observed": float(values.mean()),
+        "calibration": charts.plot(predicted, observed, from_zero=is_relative, square=True),
+        "lift": charts.plot(percents, lift.tolist(), from_zero=is_relative),
     }

@@ -63,11 +63,5 @@ def has_labels(rows: LabelledLog) -> bool:
     return rows.labels is not None or names.is_among(rows.target.column, rows.log.columns)
 
 
-def rows_to_explain(model: Model, rows: LabelledLog) -> Log | LabelledLog:
-    """The rows with any labels. A total is no single click or non-click, so it gets none."""
-    are_totals = model.column_in(rows.log, Role.impressions)
-    return rows if has_labels(rows) and not are_totals else rows.log
-
-
 def _relabelled(rows: LabelledLog, name: str) -> LabelledLog:
     return replace(rows, target=rows.target.renamed(name))

@@ -19,6 +19,7 @@ from deepcross._evaluation import plain
 from deepcross._evaluation.gate import read_range
 from deepcross._evaluation.tables import evaluation_tables
 from deepcross._explain.explanation import Explanation
+from deepcross._explain.source import check_y, output_index, rows_to_explain
 from deepcross._extras import needing_extra
 from deepcross._keywords import reword
 from deepcross._model import folder, pickle_v1, serialization
@@ -190,6 +191,7 @@ class DCN(BaseEstimator, UncheckedSettings):  # type: ignore[misc]
         X: Any,
         y: ArrayLike | str | None = None,
         *,
+        output: str | None = None,
         events: Any = None,
         join: Joins = None,
         partitions: bool = False,
@@ -201,15 +203,19 @@ class DCN(BaseEstimator, UncheckedSettings):  # type: ignore[misc]
 
         With labels, each cross is tested against them, and the report shows observed rates. Files
         bring their own, and a table has those of ``y``, which is as in `fit`.
-        The keywords are those of `predict_outputs`. By default, the labelled rows are the events.
+        ``output`` names the label or target to explain, by default the first. As in `fit`, any
+        other has its true values in a column of ``X``. The other keywords are those of
+        `predict_outputs`. By default, the labelled rows are the events.
         """
         model = self._scoring_model(join, dialect)
         with called_from_python(X, model.settings):
             given = Settings(partitions=partitions, since=since, until=until)
             reader = RowReader(models=[model], dialect=read_dialect(dialect), given=given)
-            rows = reader.open(X, y)
-            is_labelled = y is not None or (bool(paths_in(X)) and scoring.has_labels(rows))
-            if events is None and is_labelled and model.encoder.history:
+            index, rows = output_index(model, output), reader.open(X, y)
+            check_y(model, rows, y, index)
+            reads_columns = index > 0 or bool(paths_in(X))
+            has_first = y is not None or (reads_columns and scoring.has_labels(rows))
+            if events is None and has_first and model.encoder.history:
                 events = rows.log.parts or (X, y)
             opened_events = scoring.with_label_of(rows, reader.events(events))
 
@@ -219,11 +225,12 @@ class DCN(BaseEstimator, UncheckedSettings):  # type: ignore[misc]
                     batches = model.encoded(log, events=opened_events)
                     return [encoded for _, encoded in batches]
 
-            source = scoring.rows_to_explain(model, rows) if is_labelled else rows.log
+            source = rows_to_explain(model, rows, index, has_first=has_first)
             explanation = Explanation(
                 model,
                 (encoded for _, encoded in model.encoded(source, events=opened_events)),
                 encode_later,
+                output=output,
                 files=rows.log.files_by_digest(),
             )
         explanation.notes = [reword(note) for note in explanation.notes]
