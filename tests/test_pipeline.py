@@ -214,7 +214,7 @@ NEEDS = {
 def test_every_setting_that_shapes_a_model_is_listed():
     names = {field.name for field in dataclasses.fields(Settings)}
     tested_elsewhere = {"user", "item", "delay", "history_size", "text", "join"}
-    tested_elsewhere |= {"partitions", "since", "until", "label", "target", "position"}
+    tested_elsewhere |= {"partitions", "since", "until", "label", "target", "position", "listwise"}
     assert names - {*CHANGES, *tested_elsewhere} == {"allow_seen", "device", "threads", "scratch"}
 
 

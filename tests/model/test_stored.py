@@ -37,7 +37,7 @@ def results(path):
     return pd.read_csv(path.with_name("rows.csv")), scores[path.name].to_numpy()
 
 
-def onnx_scores(path, rows):
+def onnx_scores(path, rows, output=0):
     def tensor(values, role):
         if role == "numeric":
             return values.to_numpy(float)
@@ -47,7 +47,7 @@ def onnx_scores(path, rows):
 
     scorer = Scorer(path)
     required = [entry for entry in scorer.inputs if not entry.table]
-    return scorer.score({i.name: tensor(rows[i.column], i.role) for i in required})[0]
+    return scorer.score({i.name: tensor(rows[i.column], i.role) for i in required})[output]
 
 
 def key_paths(value, path=""):
@@ -112,6 +112,14 @@ def test_the_first_stored_onnx_file_gives_its_scores():
 def test_a_stored_onnx_file_keeps_its_tables(cases):
     rows, scores = results(cases / "tables")
     assert onnx_scores(cases / "tables.onnx", rows) == pytest.approx(scores, abs=1e-6)
+
+
+@pytest.mark.parametrize("cases", VERSIONS[1:], ids=name_of)
+def test_a_stored_target_gives_its_predictions(cases):
+    rows, expected = results(cases / "prediction_price")
+    found = deepcross.load(cases / "outputs").predict_outputs(rows)["prediction_price"]
+    assert found == pytest.approx(expected, rel=1e-5)
+    assert onnx_scores(cases / "outputs.onnx", rows, output=1) == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize("cases", VERSIONS, ids=name_of)

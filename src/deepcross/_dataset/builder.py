@@ -48,6 +48,7 @@ from deepcross._targets.labelled import LabelledLog
 from deepcross._threads import Threads
 
 FEW_CLICKS = 1000  # Effective rows of the rarer class.
+MAX_PAGE_ROWS = 50  # In the group of an average row, for the loss to rank them.
 SEARCH_ROWS = 2**16  # The sample on which statistics are chosen and leaks are looked for.
 AUTO_COMBINATIONS, MIN_AUTO_COMBINATIONS = 24, 4  # Of all outputs together, and of each.
 # Weights are rounded to this fraction. Their sums are then exact, so a fold can be subtracted from
@@ -123,6 +124,7 @@ class DatasetBuilder:
             metadata=self._metadata,
             trains_on_valid_last=is_ordered and not valid,
             is_valid_held_out=not valid,
+            is_ranked=self._has_pages(shards[0]),
             has_thin_evidence=rows.has_thin_evidence or counts.effective_rows.min() < FEW_CLICKS,
             column_strengths=strengths,
         )
@@ -140,6 +142,13 @@ class DatasetBuilder:
             if isinstance(target, LabelTarget):
                 own.check(place)
         return counts
+
+    def _has_pages(self, shard: Spool) -> bool:
+        """A batch holds whole groups to rank them, so it must still hold many."""
+        if not self._reader.group or not any(isinstance(t, LabelTarget) for t in self._targets):
+            return False
+        sizes = np.unique(next(shard.blocks())[GROUP].to_numpy(), return_counts=True)[1]
+        return bool(1 < np.average(sizes, weights=sizes) <= MAX_PAGE_ROWS)
 
     def _clicks(self, block: pa.RecordBatch) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each output, the rows that have a value of it, and their clicks."""

@@ -34,6 +34,7 @@ class Block(NamedTuple):
     labels: np.ndarray  # This and the next have a column for each output.
     weights: np.ndarray
     positions: np.ndarray | None = None
+    groups: np.ndarray | None = None  # If the rows are ranked within those. They are neighbours.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +49,7 @@ class Dataset:
     # Held-out rows that are the newest are too valuable to lose, so a last pass trains on them.
     trains_on_valid_last: bool
     is_valid_held_out: bool  # Or else the user gave those rows, and they are never trained on.
+    is_ranked: bool = False  # Whether the groups are pages, whose rows the loss ranks.
     has_thin_evidence: bool  # Few clicks, rare clicks or heavy weights.
     column_strengths: list[dict[str, ColumnStrength]]  # For each output.
 
@@ -118,7 +120,8 @@ class Dataset:
 
     def _block(self, rows: pa.RecordBatch, inputs: Inputs) -> Block:
         labels, weights = self.loss.prepared(outputs_of(rows), weights_of(rows))
-        return Block(inputs, labels, weights, positions_of(rows))
+        groups = rows[GROUP].to_numpy() if self.is_ranked and GROUP in rows.schema.names else None
+        return Block(inputs, labels, weights, positions_of(rows), groups)
 
     def _drop_values(self, inputs: Inputs, rng: np.random.Generator) -> None:
         layout = self.encoder.layout

@@ -175,7 +175,8 @@ def _upgrade_from_1(manifest: Json) -> Json:
         }
         for field in manifest["fields"]
     ]
-    added = {"features": [], "list_separator": "|", "allow_seen": False, "recipe": "small"}
+    added: Json = {"features": [], "list_separator": "|", "allow_seen": False, "recipe": "small"}
+    added["listwise"] = 0
     own = {key: manifest[key] for key in ("classes", "calibration", "validation")}
     return manifest | {
         "outputs": [{"kind": "label"} | manifest["label"] | own],

@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from deepcross._targets.counts import ClassCounts
+from deepcross._targets.listwise import Lists
 
 Array = TypeVar("Array", bound=Any)  # A NumPy array or a torch tensor.
 
@@ -49,10 +50,16 @@ class JointLoss:
         parts = zip(self.each, outputs.T, labels.T, row_weights.T, strict=True)
         return float(sum(weights @ loss.losses(own, true) for loss, own, true, weights in parts))
 
-    def gradient(self, outputs: Array, labels: Array, row_weights: Array) -> Array:
+    def gradient(
+        self, outputs: Array, labels: Array, row_weights: Array, lists: Lists | None = None
+    ) -> Array:
+        """With `lists`, each label's loss has a listwise term too."""
         gradient: Array = outputs * 0
         for k, loss in enumerate(self.each):
-            gradient[:, k] = loss.gradient(outputs[:, k], labels[:, k], row_weights[:, k])
+            own = outputs[:, k], labels[:, k], row_weights[:, k]
+            gradient[:, k] = loss.gradient(*own)
+            if lists and isinstance(loss, LogLoss):
+                gradient[:, k] += lists.gradient(*own)
         return gradient
 
 

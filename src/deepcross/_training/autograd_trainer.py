@@ -18,6 +18,7 @@ from deepcross._engine.projection import ProjectedDeepCross
 from deepcross._engine.torch_state import torch_defaults
 from deepcross._features.layout import Inputs
 from deepcross._model.member import Member
+from deepcross._targets.listwise import Lists
 from deepcross._threads import Threads, even_slices
 from deepcross._training import optimizers
 from deepcross._training.cuda_graphs import CudaGraphRunner
@@ -86,6 +87,7 @@ class AutogradTrainer:
                 block.labels.take(indices, axis=0),
                 weights,
                 _one_hot_positions(block, indices, self.member.network.heads.positions),
+                self._group_bounds(block, indices),
                 item_rows,
                 item_lists,
                 item_shares,
@@ -99,6 +101,12 @@ class AutogradTrainer:
             now = torch.tensor(plan.epochs_after(step), dtype=torch.float64)
             self._update_graph(self._update, [*lookups, now])
         plan.group.all_reduce_mean(self.member.network.buffers())
+
+    def _group_bounds(self, block: Block, indices: np.ndarray) -> np.ndarray:
+        """The starts and the stops of each chunk's `Lists`, or nothing if there are none."""
+        chunks = (self._plan.lists(block, indices[rows]) for rows in self._chunk_rows)
+        bounds = [[lists.starts, lists.stops] for lists in chunks if lists]
+        return np.hstack(bounds) if bounds else np.empty(0, np.int64)
 
     def apply_pending_decay(self, steps_done: int) -> None:
         """Apply the L2 decay that embeddings missed while no batch read them."""
@@ -124,6 +132,7 @@ class AutogradTrainer:
         labels: Tensor,
         weights: Tensor,
         positions: Tensor,
+        bounds: Tensor,
         item_rows: Tensor,
         item_lists: Tensor,
         item_shares: Tensor,
@@ -139,7 +148,7 @@ class AutogradTrainer:
         x = torch.cat([embeddings.flatten(1)[:, self._used_columns], dense], dim=1)
         chunks = range(len(self._networks))
         parts = self._threads.map(
-            partial(self._backpropagate, x, labels, weights, positions), chunks
+            partial(self._backpropagate, x, labels, weights, positions, bounds), chunks
         )
         for chunk_gradients in self._gradients[1:]:
             self._gradients[0] += chunk_gradients
@@ -156,7 +165,13 @@ class AutogradTrainer:
         ]
 
     def _backpropagate(
-        self, x: Tensor, labels: Tensor, weights: Tensor, positions: Tensor, chunk: int
+        self,
+        x: Tensor,
+        labels: Tensor,
+        weights: Tensor,
+        positions: Tensor,
+        bounds: Tensor,
+        chunk: int,
     ) -> Tensor:
         """Set the gradients of one chunk's network, and return that of its rows of `x`."""
         plan, rows = self._plan, self._chunk_rows[chunk]
@@ -174,7 +189,12 @@ class AutogradTrainer:
             if positions.shape[1]:
                 outputs = outputs + positions[rows] @ self._networks[chunk].position_terms
             self._gradients[chunk].zero_()
-            outputs.backward(plan.loss.gradient(outputs.detach(), labels[rows], weights[rows]))
+            lists = None
+            if len(bounds):
+                lists = Lists(bounds[0, rows], bounds[1, rows], plan.settings.listwise)
+            outputs.backward(
+                plan.loss.gradient(outputs.detach(), labels[rows], weights[rows], lists)
+            )
         assert x.grad is not None
         return x.grad
 

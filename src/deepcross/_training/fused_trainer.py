@@ -105,7 +105,8 @@ class FusedTrainer:
             if positions is not None:
                 outputs = outputs + network.position_terms.detach().numpy()[positions]
             labels = block.labels[indices[part]]
-            output_gradient = self._plan.loss.gradient(outputs, labels, weights[part])
+            lists = self._plan.lists(block, indices[part])
+            output_gradient = self._plan.loss.gradient(outputs, labels, weights[part], lists)
             fused.backward(output_gradient, self._gradients[chunk])
         if positions is not None:
             sums = [

@@ -143,7 +143,7 @@ class TrainingLoop:
         plan, workers = self._plan, self._plan.group.world_size
         length = math.ceil(rows / workers)
         padding = np.full(length - len(block.labels), -1)  # So that all workers take as many steps.
-        orders = [np.append(rng.permutation(len(block.labels)), padding) for _ in self._trainers]
+        orders = [np.append(plan.shuffled(block, rng), padding) for _ in self._trainers]
         steps = math.ceil(plan.rows / AVERAGINGS_PER_EPOCH / plan.batch_size)
         segment_length = steps * plan.local_batch_size
         for start in range(0, length, segment_length):

@@ -12,6 +12,7 @@ from deepcross._dataset.dataset import Block, Dataset
 from deepcross._engine.matmul import has_bfloat16
 from deepcross._errors import DeepcrossError
 from deepcross._settings import LARGE_LOG, SMALL_LOG, Recipe, Settings
+from deepcross._targets.listwise import Lists, group_bounds
 from deepcross._targets.loss import JointLoss
 from deepcross._training.distributed import ProcessGroup
 
@@ -154,6 +155,19 @@ class TrainingPlan:
         fastest = math.isqrt(rows * weights // (CHUNK_OVERHEAD * parallel_members))
         limit = max(1, min(self.threads, fastest, rows // MIN_CHUNK_ROWS))
         return max(count for count in range(1, limit + 1) if rows % count == 0)
+
+    def shuffled(self, block: Block, rng: np.random.Generator) -> np.ndarray:
+        """The block's rows in a random order, with whole groups if the loss ranks those."""
+        if block.groups is None or not self.settings.listwise:
+            return rng.permutation(len(block.labels))
+        starts, _ = group_bounds(block.groups)
+        return np.argsort(rng.permutation(len(starts))[starts], kind="stable")
+
+    def lists(self, block: Block, indices: np.ndarray) -> Lists | None:
+        """The groups among those rows, if the loss ranks them."""
+        if block.groups is None or not self.settings.listwise:
+            return None
+        return Lists(*group_bounds(block.groups[indices]), weight=self.settings.listwise)
 
     def batches(self, block: Block, order: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the row indices and the weights of each batch. All batches have one size.

@@ -38,6 +38,7 @@ CASES = {
     "from": "--negative-rate 0.5",
     "workers": "--workers 2",
     "history": "--time time --user country --item ad_category --delay 1h",
+    "outputs": "--label click --target price --position weight",
     "tables": "--time time --join ads.csv --text slogan",
 }
 SERVED = "from"
@@ -118,7 +119,10 @@ def main(out):
     pd.concat([log(200, seed=1), new]).to_csv(out / "events.csv", index=False)
     with_history = deepcross.load(out / "history")
     scores["events"] = with_history.predict_proba(new, events=out / "events.csv")[:, 1]
-    for case in ("history", "tables"):
+    several = deepcross.load(out / "outputs").predict_outputs(new)
+    scores["prediction_price"] = several["prediction_price"]
+
+    for case in ("history", "outputs", "tables"):
         run("export", out / case, "--out", out / f"{case}.onnx")
 
     run("export", out / SERVED, "--out", out / "model.onnx")
