@@ -72,7 +72,7 @@ def search(job: Job, *, seconds: float, on_best: Callable[[Model], None]) -> Mod
     dropped at its first validation check after the deadline.
     """
     deadline = monotonic() + seconds
-    start = job.settings
+    start, loss_name = job.settings, "log loss" if job.train.targets.is_one_label else "loss"
     with training.build_dataset(job) as dataset:
         best = training.fit(job, dataset)
         kept = list(by_recipe(best.members))
@@ -82,7 +82,7 @@ def search(job: Job, *, seconds: float, on_best: Callable[[Model], None]) -> Mod
         for step, result in enumerate(best.history):
             first.report(result.log_loss, step)
         study.tell(first, best.validation_loss)
-        _log_trial(first, f"log loss {best.validation_loss:.4f}", "the starting settings")
+        _log_trial(first, f"{loss_name} {best.validation_loss:.4f}", "the starting settings")
         on_best(best)
 
         while monotonic() < deadline:
@@ -104,7 +104,7 @@ def search(job: Job, *, seconds: float, on_best: Callable[[Model], None]) -> Mod
                 outcome = f"skipped, since {str(error).partition(':')[0]}"
             else:
                 study.tell(trial, model.validation_loss)
-                outcome = f"log loss {model.validation_loss:.4f}"
+                outcome = f"{loss_name} {model.validation_loss:.4f}"
                 if model.validation_loss < best.validation_loss:
                     best = model
                     on_best(best)

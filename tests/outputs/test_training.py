@@ -78,6 +78,45 @@ def test_an_empty_target_leaves_its_row_out(fit, shop, tmp_path):
     assert predicted.mean() == pytest.approx(log["spend"].mean(), rel=0.05)
 
 
+def test_only_a_first_outputs_zeros_were_sampled(fit, shop):
+    log = shop.log.assign(change=shop.log["spend"] * np.where(shop.log["site"] == "site-0", -1, 1))
+    for first, kind, others in (("buy", DCNClassifier, ["click"]), ("change", DCNRegressor, [])):
+        kept = log[(log[first] != 0) | (log.index % 4 == 0)][["ad", "site", first, *others]]
+        model = fit(kept, first, kind, label=others, negative_rate=0.25, epochs=2)
+        last = [*model.predict_outputs(log).values()][-1]
+        assert last.mean() == pytest.approx(log[[first, *others][-1]].mean(), rel=0.2)
+
+
+def test_equal_rows_that_are_no_copies_keep_the_mean(fit):
+    rng = np.random.default_rng(0)
+    ad = rng.integers(400, size=8000)
+    spend = (rng.random(8000) < 0.1) * rng.choice([5, 10], 8000)
+    X = pd.DataFrame({"ad_id": ad, "campaign_id": ad // 4, "advertiser_id": ad // 20})
+    assert fit(X, spend, DCNRegressor).predict(X).mean() == pytest.approx(spend.mean(), rel=0.15)
+
+
+def test_a_row_of_no_weight_sets_no_scale(shop):
+    X, y = shop.log[["ad"]][:3000], shop.log["spend"][:3000].to_numpy(copy=True)
+    y[:20], weights = 1e9, np.arange(3000) >= 20
+    model = DCNRegressor(members=1, epochs=2, random_state=0).fit(X, y, sample_weight=weights)
+    assert model.predict(X).mean() == pytest.approx(y[20:].mean(), rel=0.2)
+
+
+def test_an_update_of_a_number_may_be_all_high_but_not_negative(fit, shop, later):
+    first = fit(shop.log[["ad", "spend"]][:3000], "spend", DCNRegressor)
+    rows = later.log[["ad"]].assign(spend=later.log["spend"] + 50)
+    updated = DCNRegressor(random_state=0).fit(rows, init_model=first)
+    assert updated.predict(rows).mean() == pytest.approx(rows["spend"].mean(), rel=0.1)
+    with pytest.raises(DeepcrossError, match=r'row 0 .*"spend" is -1'):
+        DCNRegressor().fit(rows.assign(spend=-1), init_model=first)
+
+
+def test_an_update_may_lack_the_clicks_of_a_further_label(several, later):
+    updated = DCNClassifier(random_state=0).fit(later.log.assign(buy=0), init_model=several)
+    before, after = (m.predict_outputs(later.log)["probability_buy"] for m in (several, updated))
+    assert 0 < after.mean() < before.mean()
+
+
 def test_a_leak_of_a_further_output_is_named(fit, shop, caplog):
     fit(shop.log.assign(receipt=shop.log["buy"] == 1), label=["buy"], ignore=["spend"], epochs=1)
     assert 'for "buy", column "receipt" alone predicts' in caplog.text

@@ -139,7 +139,9 @@ class DatasetBuilder:
             place = f'{train.log.name}, column "{target.column}"'
             if not own.weights.any():
                 raise DeepcrossError(f"{place} is empty in every row.\nCheck the column.")
-            if isinstance(target, LabelTarget):
+            if (
+                isinstance(target, LabelTarget) and not self._is_update
+            ):  # A day may lack a rare one.
                 own.check(place)
         return counts
 

@@ -125,4 +125,4 @@ class GroupHoldout:
 
 
 def _held_out_rows(rows: int, share: float) -> int:
-    return min(math.ceil(share * rows), rows - 1)  # At least one is left to train on.
+    return min(math.ceil(share * rows), max(rows - 1, 0))  # At least one is left to train on.

@@ -29,7 +29,7 @@ from deepcross._features.fields import count_ids
 from deepcross._features.kinds.vector import KnownVectors
 from deepcross._features.layout import BLOCK_ROWS
 from deepcross._features.positions import Positions
-from deepcross._features.rows import labels_of
+from deepcross._features.rows import OUTPUTS, labels_of
 from deepcross._settings import Role, Settings
 from deepcross._targets.labelled import LabelledLog
 from deepcross._targets.weights import Weighting
@@ -90,7 +90,7 @@ class LogReader:
 
         twins = Twins.count(rows.keys, self.encoder)
         impression_weight = self._impression_weight(train, rows, twins)
-        if impression_weight is None:
+        if impression_weight is None and train.targets.is_one_label:
             rows.merge_copies(twins)
 
         def keyed(block: pa.RecordBatch) -> KeyedRows:
@@ -111,11 +111,10 @@ class LogReader:
         if self.replay:
             self.replay.add_training_events(new_keys)
         is_sampled = rows.keys is twins.keys and not (self.group or impression_weight)
-        is_sampled &= train.targets.is_one_label  # Otherwise the twins' keys hold the outputs.
         seen = twins.sample if is_sampled else RowSample.of(map(keyed, rows.keys.blocks()))
 
         self._resample(rows, twins, impression_weight, train.log.name)
-        click_weight = impression_weight or float(rows.counts.weights[1] / rows.counts.rows[1])
+        click_weight = impression_weight or rows.counts.click_weight
         self.metadata = replace(
             self.metadata.for_weights(rows.counts, click_weight),
             rows=self.metadata.rows + run.rows,
@@ -133,6 +132,10 @@ class LogReader:
         rows.even_out(impression_weight)
         if self.group:
             rows.separate_ungrouped_rows()
+        elif OUTPUTS in rows.keys.columns and twins.copies() > 1:
+            # They may differ in a number or in a further output, so they cannot be merged.
+            logger.info(f"{name}: rows repeat, so equal ones are never split for validation")
+            rows.give_groups(partial(twin_keys, self.encoder))
         if not impression_weight and twins.are_repeated_clicks():
             logger.warning(
                 f"{name}: equal rows pair a click with a non-click, as when a click is logged as a "
@@ -299,11 +302,7 @@ class LogReader:
 
 
 def _check_classes(source: LabelledLog, rows: Resampler, *, will_hold_out: bool) -> None:
-    """Rows are split by their first output, in which a number is either high or low."""
     if source.targets.starts_with_label:
         rows.counts.check(source.place, will_hold_out=will_hold_out)
-    elif not rows.counts.weights.all() or rows.keys.rows < 2 + will_hold_out:
-        raise DeepcrossError(
-            f"{source.place}: there are too few rows with a weight, or their values are all high "
-            "or all low.\nGive more rows."
-        )
+    elif not rows.counts.weights.any() or rows.keys.rows < 2 + will_hold_out:
+        raise DeepcrossError(f"{source.place}: too few rows have a weight.\nGive more rows.")

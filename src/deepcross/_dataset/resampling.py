@@ -93,12 +93,18 @@ class Resampler:
 
         If the rows are the halves of totals, `impression_weight` is the weight of one click.
         """
+        if OUTPUTS in self.keys.columns:  # What suits one label would move the others' means.
+            if heavy_weights.are_heavy(self.counts):
+                logger.warning(
+                    f"{self._name}: the weights are so uneven that a few rows decide the model. "
+                    "Cap the heaviest, or check the --weight column."
+                )
+            return
         if impression_weight is None:
             self._truncate_weights()
         else:
             self._expand_totals(impression_weight)
-        if OUTPUTS not in self.keys.columns:  # Any other output still needs those rows.
-            self._drop_non_clicks()
+        self._drop_non_clicks()
 
     def impressions(self, block: pa.RecordBatch, impression_weight: float) -> np.ndarray:
         """How many each row stands for, if the rows are the halves of totals."""

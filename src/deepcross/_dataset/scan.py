@@ -54,6 +54,7 @@ class Scanner:
             with progress("Reading") as advance:
                 for labelled in self.source.batches(columns):
                     batch, labels, *_ = labelled
+                    self._check_outputs(labelled)
                     weights = self.weighting.weights(labelled)
                     rows = self._rows(batch, labels, weights, readers)
                     if self.group:
@@ -72,6 +73,11 @@ class Scanner:
             if writing:
                 writing.result()
         return counts
+
+    def _check_outputs(self, rows: LabelledBatch) -> None:
+        if rows.outputs is not None:
+            for target, values in zip(self.source.targets, rows.outputs.T, strict=True):
+                target.check_for_training(rows.batch, values)
 
     def _with_events(self, rows: pa.RecordBatch, labelled: LabelledBatch) -> pa.RecordBatch:
         """History counts impressions, as a live feed would, so it ignores a column of weights."""

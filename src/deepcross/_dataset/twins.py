@@ -15,7 +15,7 @@ from deepcross._checks.row_sample import KeyedRows, RowSample
 from deepcross._dataset.spool import Spool
 from deepcross._features.encoder import Encoder
 from deepcross._features.row_keys import row_keys
-from deepcross._features.rows import GROUP, OUTPUTS, TIME, labels_of, outputs_of
+from deepcross._features.rows import GROUP, TIME, labels_of
 
 MIN_DISTINCT_ROWS = 100  # With fewer, equal rows are always taken to be chance.
 MIN_TWINS = 10  # Sets of equal rows. Fewer show no pattern.
@@ -100,12 +100,8 @@ class Twins:
 
 
 def twin_keys(encoder: Encoder, keys: pa.RecordBatch) -> np.ndarray:
-    """Rows are twins if they have the same features, time and group, and any further outputs."""
+    """Rows are twins if they have the same features, time and group."""
     found = encoder.row_keys(keys)
-    if OUTPUTS in keys.schema.names:
-        outputs = outputs_of(keys)
-        outputs[:, 0] -= labels_of(keys)  # Twins may differ in a first label, but not in a number.
-        found = row_keys(map(pa.array, [found, *outputs.T]), len(keys))
     return (
         row_keys([pa.array(found), keys[GROUP]], len(keys)) if GROUP in keys.schema.names else found
     )

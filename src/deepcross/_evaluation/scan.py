@@ -88,8 +88,7 @@ class Scan:
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """Each row's weight, and if the rows are totals, the impressions that it stands for."""
         counts = encoded[IMPRESSIONS].to_numpy() if IMPRESSIONS in encoded.schema.names else None
-        # Sampling keeps each row whose first output is above 0, whatever a target's median was.
-        weights = self.weighting.weights(LabelledBatch(batch, first_values > 0, counts))
+        weights = self.weighting.weights(LabelledBatch(batch, first_values != 0, counts))
         if self.weighting.column and (unit := self.model.metadata.impression_weight):
             counts = np.round(batch.weights(self.weighting.column) / unit)
         return np.ones(len(batch)) if weights is None else weights, counts

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from deepcross._data import Batch
 from deepcross._errors import DeepcrossError
 
-MAX_SLOTS, MAX_DISTINCT = 200, 10_000
+MAX_SLOTS, MAX_DISTINCT = 200, 2000
 COMMON = 0  # The id of the slot that scores are for.
 
 

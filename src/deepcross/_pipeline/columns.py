@@ -1,7 +1,7 @@
 """The columns of a new model: the log's and its side tables', each with its role."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -22,7 +22,6 @@ from deepcross._tables.table import Table
 from deepcross._targets.label import LabelTarget
 from deepcross._targets.labelled import LabelledLog
 from deepcross._targets.number import NumberTarget, Scaling
-from deepcross._targets.target import Target
 
 logger = logging.getLogger("deepcross")
 
@@ -75,30 +74,28 @@ def _find_roles(log: Log, rows: LabelledLog, settings: Settings) -> list[Column]
     # The labels came apart from the rows. A column of the label's name would be a copy of them.
     if first.column in log.columns:
         logger.warning(f'leaving out X\'s column "{first.column}", since y has the same name')
-        settings = settings.updated({"ignore": [*settings.ignore, first.column]})
+        if first.column not in (*settings.label, *settings.target):
+            settings = settings.updated({"ignore": [*settings.ignore, first.column]})
     others = [column for column in find_roles(log, None, settings) if column.name != first.column]
     role = Role.label if isinstance(first, LabelTarget) else Role.target
     return [Column(first.column, role, "given as y"), *others]
 
 
-def with_scalings(rows: LabelledLog, settings: Settings) -> LabelledLog:
+def with_scalings(rows: LabelledLog, columns: list[Column]) -> LabelledLog:
     """The rows, whose numbers to predict have each been summed up in a pass of their own."""
+    weight = column_with_role(columns, Role.weight)
 
-    def scaled(target: Target) -> Target:
-        if not isinstance(target, NumberTarget):
-            return target
-        is_first, place = target is rows.target, f'{rows.log.name}, column "{target.column}"'
-        parts: Iterable[np.ndarray]
-        if is_first and rows.labels is not None:
-            parts, place = [rows.labels], "y"
-        else:
-            parts = map(
-                target.read, rows.log.batches([target.column], labelled=rows.labels is None)
-            )
-        are_sampled = is_first and settings.negative_rate < 1
-        return replace(target, scaling=Scaling.fit(parts, place, zeros_are_sampled=are_sampled))
+    def values(output: int) -> Iterator[np.ndarray]:
+        for batch, _, _, outputs in rows.batches([weight] if weight else []):
+            assert outputs is not None
+            yield outputs[batch.weights(weight) > 0, output] if weight else outputs[:, output]
 
-    return replace(rows, target=scaled(rows.target), others=tuple(map(scaled, rows.others)))
+    targets = list(rows.targets)
+    for output, target in enumerate(targets):
+        if isinstance(target, NumberTarget):
+            place = f'{rows.log.name}, column "{target.column}"'
+            targets[output] = replace(target, scaling=Scaling.fit(values(output), place))
+    return replace(rows, target=targets[0], others=tuple(targets[1:]))
 
 
 def find_positions(rows: LabelledLog, columns: list[Column]) -> Positions | None:

@@ -14,7 +14,7 @@ from deepcross._data.selection import rows_in, window_of
 from deepcross._data.window import Window
 from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError
-from deepcross._pipeline.sources import Schema, further_targets
+from deepcross._pipeline.sources import Schema, further_targets, refuse_positive
 from deepcross._settings import Role, Settings
 from deepcross._targets.arrays import (
     counts_target,
@@ -60,8 +60,13 @@ class FrameSource:
         else:
             frame = Frame(X)
             log = Log(frame.name, [frame], ())
-        others = schema.others if schema else further_targets(settings, first="")
+        others = (
+            schema.others
+            if schema
+            else further_targets(settings, first=str(getattr(self.y, "name", "")))
+        )
         if isinstance(schema.target, NumberTarget) if schema else self.is_number:
+            refuse_positive(settings)
             values = read_numbers(self.y, rows=len(X), name=self.y_name)
             number = schema.target if schema else number_target(self.y, taken_names=log.columns)
             return LabelledLog(log, number, values, others=others)

@@ -18,7 +18,6 @@ from deepcross._tables.fresh import refreshed, replacements
 from deepcross._tables.joined import joined
 from deepcross._tables.table import Table
 from deepcross._targets.labelled import LabelledLog
-from deepcross._targets.targets import Targets
 
 logger = logging.getLogger("deepcross")
 
@@ -78,10 +77,10 @@ def prepare(
         rows = unseen.open(settings)
         columns, tables = find_columns(rows, settings, train.dialect)
         logger.info(roles_table(columns))  # Shown early, while the user can still change them.
-        rows, positions = with_scalings(rows, settings), find_positions(rows, columns)
+        rows, positions = with_scalings(rows, columns), find_positions(rows, columns)
     settings = settings.updated({"join": [join.as_saved() for join in joins]})
     _suggest_time(columns, settings)
-    impressions = _impressions_column(columns, rows.targets)
+    impressions = _impressions_column(columns)
 
     valid_rows = None
     if valid:
@@ -103,13 +102,8 @@ def prepare(
     )
 
 
-def _impressions_column(columns: list[Column], targets: Targets) -> str:
+def _impressions_column(columns: list[Column]) -> str:
     impressions = column_with_role(columns, Role.impressions)
-    if impressions and not targets.is_one_label:
-        raise DeepcrossError(
-            "a total counts the clicks of one label, and has no room for other outputs.\n"
-            "Give one row to an impression, or leave out --impressions."
-        )
     if impressions and column_with_role(columns, Role.weight):
         raise DeepcrossError(
             "a total already weighs as its impressions do.\n"

@@ -138,11 +138,14 @@ def column_targets(
     if schema:
         target = schema.target
         if first and not names.is_among(first, [target.column]):
+            what = "label" if schema.targets.is_one_label else "first output"
             raise DeepcrossError(
-                f'the label of the model to go on from is "{target.column}", not "{first}".\n'
+                f'the {what} of the model to go on from is "{target.column}", not "{first}".\n'
                 "Give the column that name, or train a new model."
             )
-        if isinstance(target, LabelTarget) and settings.positive:
+        if not isinstance(target, LabelTarget):
+            refuse_positive(settings)
+        elif settings.positive:
             target = replace(target, label=Label(target.column, settings.positive))
         return Targets((target, *schema.others))
     if first is None:
@@ -155,9 +158,14 @@ def column_targets(
         return Targets(
             (LabelTarget(Label(first, settings.positive), may_be_empty=bool(others)), *others)
         )
-    if settings.positive:
-        raise DeepcrossError("a target has no classes.\nLeave out --positive, or give a --label.")
+    refuse_positive(settings)
     return Targets((NumberTarget(first), *others))
+
+
+def refuse_positive(settings: Settings) -> None:
+    """For rows whose first output is a number."""
+    if settings.positive:
+        raise DeepcrossError("a target has no classes.\nLeave out --positive.")
 
 
 def further_targets(settings: Settings, first: str) -> tuple[Target, ...]:

@@ -68,6 +68,11 @@ class ClassCounts:
     def mean_weight(self) -> float:
         return float(self.weights.sum() / self.rows.sum())
 
+    @property
+    def click_weight(self) -> float:
+        """The mean weight of a click. Only a number's rows may all be low, and have none."""
+        return float(self.weights[1] / self.rows[1]) if self.weights[1] else self.mean_weight
+
     def check(self, place: str, *, will_hold_out: bool = False) -> None:
         """Refuse rows that lack a class. The error starts with `place`."""
         if not self.rows.all():

@@ -8,6 +8,7 @@ import numpy as np
 
 from deepcross._data import Batch, Label, Log
 from deepcross._data.values.numbers import normalize
+from deepcross._errors import DeepcrossError
 from deepcross._metrics import Calibration, MetricAccumulator, Metrics
 from deepcross._metrics.accumulator import log_losses
 from deepcross._targets.counts import ClassCounts
@@ -45,9 +46,14 @@ class LabelTarget(Target):
             return batch.labels(self.label)
         rows = np.flatnonzero(normalize(batch.categories(self.column)).is_valid())
         labels = np.full(len(batch), np.nan, np.float32)
-        labels[rows] = (
-            batch.with_only(self.column, batch.raw(self.column)).take(rows).labels(self.label)
-        )
+        filled = batch.with_only(self.column, batch.raw(self.column)).take(rows)
+        try:
+            labels[rows] = filled.labels(self.label)
+        except DeepcrossError as error:
+            raise DeepcrossError(
+                f"{str(error).splitlines()[0]}\nCorrect or empty the cell. Only the first label "
+                "may have other values, which --positive names."
+            ) from None
         return labels
 
     def clicks(self, values: np.ndarray) -> np.ndarray:
@@ -110,7 +116,10 @@ class LabelTarget(Target):
             return
         rare = counts.effective_rows.min()
         if rare < FEW_ROWS and (counts.effective_rows < counts.weighted_rows / 2).any():
-            cause = "a few heavy weights decide the loss. Check the --weight column"
+            cause = (
+                "a few heavy weights decide the loss. Check the --weight column "
+                "and any --negative-rate"
+            )
         elif rare < FEW_ROWS:
             cause = (
                 f"{rare:,.0f} rows of the rarer class are too few to show a gain. Give more rows"

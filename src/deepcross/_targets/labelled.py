@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from deepcross._data import Batch, Log
+from deepcross._errors import DeepcrossError
 from deepcross._targets.label import LabelTarget
 from deepcross._targets.target import Target
 from deepcross._targets.targets import Targets
@@ -17,6 +18,11 @@ class LabelledBatch(NamedTuple):
     labels: np.ndarray  # The first output's clicks.
     counts: np.ndarray | None = None  # The impressions that each half of a total stands for.
     outputs: np.ndarray | None = None  # The true values of all, unless there is only one label.
+
+    @property
+    def is_negative(self) -> np.ndarray:
+        """The rows that a negative rate has thinned: those whose first output is exactly 0."""
+        return np.asarray((self.labels if self.outputs is None else self.outputs[:, 0]) == 0)
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,13 @@ class LabelledLog:
     labels: np.ndarray | None = None
     impressions: str = ""
     others: tuple[Target, ...] = ()  # Further outputs, which are always columns of the log.
+
+    def __post_init__(self) -> None:
+        if self.impressions and not self.targets.is_one_label:
+            raise DeepcrossError(
+                "a total counts the clicks of one label, and has no room for other outputs.\n"
+                "Give one row to an impression, or leave out --impressions."
+            )
 
     @property
     def targets(self) -> Targets:

@@ -128,7 +128,7 @@ class LogLoss:
         self, counts: ClassCounts, *, negative_rate: float = 1.0, unit_weight: float = 1.0
     ) -> None:
         shares = counts.weights / unit_weight / counts.rows.sum()
-        click_rate = float(shares[1] / shares.sum())
+        click_rate = float(np.clip(shares[1] / shares.sum(), 1e-12, 1 - 1e-12))
         self.initial_bias = math.log(click_rate / (1 - click_rate))
         self.design_effect = counts.design_effect
         self._logit_offset = -math.log(negative_rate)

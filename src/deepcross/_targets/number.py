@@ -44,7 +44,7 @@ class Scaling(msgspec.Struct, frozen=True, kw_only=True):
     high: float = 1.0
 
     @classmethod
-    def fit(cls, parts: Iterable[np.ndarray], place: str, *, zeros_are_sampled: bool) -> Self:
+    def fit(cls, parts: Iterable[np.ndarray], place: str) -> Self:
         """From all of a column's values, with NaN for an empty cell. Errors start with `place`."""
         sample, share, rng = np.empty(0), 1.0, np.random.default_rng(0)
         rows, sums, least, most, origin = 0, np.zeros(2), np.inf, -np.inf, None
@@ -73,7 +73,7 @@ class Scaling(msgspec.Struct, frozen=True, kw_only=True):
             center=0.0 if is_logarithmic else mean,
             scale=mean if is_logarithmic else deviation,
             spread=deviation / mean if is_logarithmic else 1.0,
-            threshold=0.0 if zeros_are_sampled else median,
+            threshold=median,
             low=low if low < high else float(least),
             high=high if low < high else float(most),
         )
@@ -104,6 +104,15 @@ class NumberTarget(Target):
             return values
 
         return batch.convert(self.name, checked)
+
+    def check_for_training(self, batch: Batch, values: np.ndarray) -> None:
+        if self.scaling.is_logarithmic and (values < 0).any():
+            row = int(np.argmax(values < 0))
+            raise DeepcrossError(
+                f'{batch.source}, {batch.locate(row)}: "{self.name}" is {values[row]:g}, and the '
+                "model predicts no negative mean, since its first rows had no negative value.\n"
+                "Empty such cells, or train a new model on rows that have some."
+            )
 
     def clicks(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(values > self.scaling.threshold, np.float32)

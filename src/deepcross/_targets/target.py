@@ -62,6 +62,9 @@ class Target(ABC):
     def shares(self, values: np.ndarray) -> np.ndarray:
         """The values on a scale from 0 to 1, whose means are the target statistics."""
 
+    def check_for_training(self, batch: Batch, values: np.ndarray) -> None:  # noqa: B027
+        """Refuse values that can be measured against, but not learnt from."""
+
     def after_reading(self, log: Log) -> Self:
         """The target with what a whole pass over the log has shown."""
         return self

@@ -29,8 +29,8 @@ class Weighting:
         """
         if column and negative_rate * RATIO_TOLERANCE < 1:
             counts = ClassCounts()
-            for batch, labels, *_ in source.batches([column]):
-                counts.add(labels, batch.weights(column))
+            for rows in source.batches([column]):
+                counts.add(~rows.is_negative, rows.batch.weights(column))
             negative, positive = counts.weights / np.maximum(counts.rows, 1)
             if positive / RATIO_TOLERANCE < negative * negative_rate < positive * RATIO_TOLERANCE:
                 logger.warning(
@@ -48,7 +48,7 @@ class Weighting:
         """The weight of each row, or None if every row weighs 1."""
         if self == Weighting():
             return rows.counts
-        weights = np.where(rows.labels, 1.0, self.negative_weight)
+        weights = np.where(rows.is_negative, self.negative_weight, 1.0)
         if rows.counts is not None:
             weights *= rows.counts
         return weights * rows.batch.weights(self.column) if self.column else weights
