@@ -98,7 +98,7 @@ def importance(sample: Sample, logits: np.ndarray) -> dict[str, float]:
     It is the standard deviation, in logits, that the column causes, alone and in crosses.
     """
     count = len(sample.columns)
-    rows = _screening_rows(logits, swaps=count, budget=IMPORTANCE_BUDGET)
+    rows = _screening_rows(sample, swaps=count, budget=IMPORTANCE_BUDGET)
     effects = PermutationEffects(sample, logits, rows).column_effects(range(count))
     # The difference of two independent draws has twice the variance of one.
     spreads = np.sqrt(np.square(effects).mean(axis=(1, 2)) / 2)
@@ -133,7 +133,7 @@ def find_crosses(
         strength = math.sqrt(max(float(np.mean(d[0] * d[1])), 0))
         return Cross(features=(sample.columns[pair[0]], sample.columns[pair[1]]), strength=strength)
 
-    screened = measure(pairs, _screening_rows(logits, swaps=len(pairs), budget=SCREENING_BUDGET))
+    screened = measure(pairs, _screening_rows(sample, swaps=len(pairs), budget=SCREENING_BUDGET))
     crosses = {pair: untested_cross(pair, d) for pair, d in screened.items()}
     shortlist = sorted(pairs, key=lambda pair: -crosses[pair].strength)[:SHORTLISTED_PAIRS]
     shortlist_rows = np.arange(len(logits))[:SHORTLIST_ROWS]
@@ -154,10 +154,12 @@ def find_crosses(
     return sorted(crosses.values(), key=lambda cross: -cross.strength)
 
 
-def _screening_rows(logits: np.ndarray, *, swaps: int, budget: int) -> np.ndarray:
+def _screening_rows(sample: Sample, *, swaps: int, budget: int) -> np.ndarray:
     """Return the indices of as many rows as the budget allows, if each gets so many swaps."""
+    # A wide row costs more than its share, since it falls out of the cache, so the budget shrinks.
+    budget = budget * MAX_COLUMNS // max(len(sample.columns), MAX_COLUMNS)
     affordable = max(MIN_SCREENING_ROWS, budget // max(swaps, 1))
-    return np.arange(min(MAX_SCREENING_ROWS, len(logits), affordable))
+    return np.arange(min(MAX_SCREENING_ROWS, len(sample.rows), affordable))
 
 
 def _without_main_effects(d: np.ndarray, rows: np.ndarray, *columns: Buckets) -> np.ndarray:
