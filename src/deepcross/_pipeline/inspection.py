@@ -1,17 +1,19 @@
 """What training would make of a log, without training."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from deepcross._data import Column
 from deepcross._pipeline.columns import find_columns
 from deepcross._pipeline.sources import Source
 from deepcross._settings import Settings
-from deepcross._tables.table import TableSpec
+
+if TYPE_CHECKING:
+    from deepcross._tables.table import TableSpec
 
 
 class Inspection(NamedTuple):
     columns: list[Column]
-    joins: list[TableSpec]
+    joins: list["TableSpec"]
 
     def as_json(self) -> dict[str, Any]:
         columns = [{"name": c.name, "role": str(c.role), "reason": c.reason} for c in self.columns]

@@ -10,8 +10,9 @@ from deepcross._errors import DeepcrossError
 from deepcross._features.positions import Positions
 from deepcross._joins import parse_joins
 from deepcross._model.model import Model
-from deepcross._pipeline.columns import check_matches, find_columns, find_positions, with_scalings
+from deepcross._pipeline.columns import find_columns, find_positions, with_scalings
 from deepcross._pipeline.inherit import inherit_columns, inherit_settings
+from deepcross._pipeline.joins import check_matches
 from deepcross._pipeline.sources import Schema, Source
 from deepcross._settings import Role, Settings
 from deepcross._tables.fresh import refreshed, replacements
