@@ -1,6 +1,6 @@
 """What the listwise term of the loss does to ranking, log loss and calibration.
 
-    python benchmarks/listwise.py DATA [--seeds 2] [--weights 0 1] [--validate]
+    python benchmarks/listwise.py DATA [--seeds 2] [--weights 0 0.5] [--validate]
 
 DATA/logs holds ebnerd and yandex, each with train.parquet and a later test.parquet. With
 --validate, the last quarter of the training rows takes the place of the test rows.
@@ -43,7 +43,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--seeds", type=int, default=2)
-    parser.add_argument("--weights", type=float, nargs="+", default=[0, 1])
+    parser.add_argument("--weights", type=float, nargs="+", default=[0, 0.5])
     parser.add_argument("--validate", action="store_true")
     args = parser.parse_args()
     print(cpu_name(), table(["Log", "`listwise`", *FIGURES.values()], []), sep="\n\n")

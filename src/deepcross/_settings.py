@@ -193,7 +193,7 @@ class UncheckedSettings:
         20.0, "L2 penalty on each embedding, against one pass's summed loss.", low=0, high=math.inf
     )
     listwise: float = _setting(
-        1.0, "Weight of the loss for ranking a label within each group.", low=0, high=math.inf
+        0.5, "Weight of the loss for ranking a label within each group.", low=0, high=math.inf
     )
     averaging: bool = _setting(True, "Keep an average of recent weights, not the latest.")
     valid_fraction: float = _setting(
