@@ -32,7 +32,8 @@ def search(job, monkeypatch, caplog):
                 seen.now += 1
                 history.append(ValidationResult(epoch, loss(settings) + 1 / epoch, None))
                 on_validation(history[-1])
-            model = SimpleNamespace(settings=settings, history=history, validation=history[-1])
+            model = SimpleNamespace(settings=settings, history=history)
+            model.validation_loss = history[-1].log_loss
             model.members = [SimpleNamespace(recipe=Recipe.small)]
             seen.finished.append(model)
             return model

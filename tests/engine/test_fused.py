@@ -47,8 +47,8 @@ def test_logits_and_gradients_match_autograd(cross, structure, batch_norm, dtype
 
     fused = fuse(module, x0, dtype, Training(np.random.default_rng(0)))
     gradients = FlatParameters.copy_of(module, dtype)
-    assert relative_error(fused.forward(), logits) < tolerance
-    fused.backward(d_logits.numpy(), gradients)
+    assert relative_error(fused.forward()[:, 0], logits) < tolerance
+    fused.backward(d_logits.numpy()[:, None], gradients)
 
     assert relative_error(fused.x0.gradient.tensor, x0.grad) < tolerance
     actual = torch.cat([gradients[p].tensor.flatten() for p in module.parameters()])
@@ -67,7 +67,8 @@ def test_scoring_matches_the_module_with_either_matrix_library(monkeypatch, oned
     module = network(batch_norm=True, dropout=0.5)
     x0 = torch.randn(ROWS, WIDTH)
     module(x0)  # Moves the running statistics.
-    assert relative_error(fuse(module, x0, torch.float32).forward(), module.eval()(x0)) < 1e-5
+    logits = fuse(module, x0, torch.float32).forward()[:, 0]
+    assert relative_error(logits, module.eval()(x0)) < 1e-5
 
 
 def test_dropout_keeps_the_mean_and_has_the_gradient_of_its_own_mask():
@@ -80,6 +81,6 @@ def test_dropout_keeps_the_mean_and_has_the_gradient_of_its_own_mask():
 
     # Given its mask, the logit is linear in the hidden layer's weight and bias together.
     gradients = FlatParameters.copy_of(module, torch.float32)
-    fused.backward(np.ones(len(x0), np.float32), gradients)
+    fused.backward(np.ones((len(x0), 1), np.float32), gradients)
     linear = sum((gradients[p].tensor * p).sum() for p in module.deep.parameters())
     assert (linear + len(x0) * module.head.bias).item() == pytest.approx(logits.sum(), abs=0.05)

@@ -7,7 +7,7 @@ import torch
 from deepcross._engine import matmul
 from deepcross._engine.flat_parameters import FlatParameters
 from deepcross._engine.fused import Training
-from deepcross._engine.projection import FusedProjectedNetwork, ProjectedDeepCross
+from deepcross._engine.projection import FusedProjectedNetwork, Heads, ProjectedDeepCross
 from deepcross._features.layout import DenseSlot, EmbeddingSlot, Layout
 
 LAYOUT = Layout(
@@ -22,7 +22,7 @@ LAYOUT = Layout(
 
 def test_a_projection_by_hand():
     layout = Layout([DenseSlot("v", size=2, projected_size=1), DenseSlot("x", size=1)])
-    network = ProjectedDeepCross(layout, structure="deep-only", hidden=())
+    network = ProjectedDeepCross(layout, Heads(), structure="deep-only", hidden=())
     weights = {"projectors.0.weight": [[2.0, 3]], "head.weight": [[100.0, 1]], "head.bias": [0.0]}
     network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
     assert network(torch.tensor([[7.0, 1, 10]])).item() == 100 * 7 + (2 * 1 + 3 * 10)
@@ -37,8 +37,8 @@ def test_the_fused_pass_matches_autograd(dtype, onednn, tolerance, monkeypatch):
         pytest.skip("this build of torch has no oneDNN")
     monkeypatch.setattr(matmul, "prefers_onednn", lambda: onednn)
     torch.manual_seed(0)
-    network = ProjectedDeepCross(LAYOUT, cross="low-rank", rank=3, hidden=(6,))
-    gathered, d_logits = torch.randn(32, 68, requires_grad=True), torch.randn(32)
+    network = ProjectedDeepCross(LAYOUT, Heads(outputs=3), cross="low-rank", rank=3, hidden=(6,))
+    gathered, d_logits = torch.randn(32, 68, requires_grad=True), torch.randn(32, 3)
     logits = network(gathered)
     logits.backward(d_logits)
 
@@ -47,7 +47,7 @@ def test_the_fused_pass_matches_autograd(dtype, onednn, tolerance, monkeypatch):
     fused.gathered.tensor.copy_(gathered.detach())
     pairs = [(torch.from_numpy(fused.forward()), logits.detach())]
     fused.backward(d_logits.numpy(), gradients)
-    pairs += [(gradients[p].tensor, p.grad) for p in network.projectors.parameters()]
+    pairs += [(gradients[p].tensor, p.grad) for p in network.parameters()]
     pairs += [(fused.x0.gradient.tensor[:, :8], gathered.grad[:, :8])]
     for found, wanted in pairs:
         assert (found.float() - wanted).norm() < tolerance * wanted.norm()

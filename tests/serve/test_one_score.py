@@ -47,7 +47,8 @@ def test_every_route_gives_one_score(shipped, rows):
     model, folder, session, server = shipped
 
     def scores(source):
-        return np.concatenate([p for _, p in model.scores(open_log(source, Dialect(",", True)))])
+        log = open_log(source, Dialect(",", True))
+        return np.concatenate([p[:, 0] for _, p in model.scores(log)])
 
     with (folder / "rows.csv").open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(rows[0]))

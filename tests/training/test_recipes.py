@@ -176,10 +176,10 @@ def test_a_setting_of_a_recipe_that_is_not_trained_is_refused():
 )
 def test_the_mix_follows_each_ensembles_noise(job, first_noise, second_noise, share):
     rng = np.random.default_rng(0)
-    truth = rng.normal(0, 2, 50_000)
-    labels = (rng.random(len(truth)) < 1 / (1 + np.exp(-truth))).astype(float)
+    truth = rng.normal(0, 2, (50_000, 1))
+    labels = (rng.random(truth.shape) < 1 / (1 + np.exp(-truth))).astype(float)
     first, second = (
-        ScoredRows(truth + noise * rng.normal(size=len(truth)), labels, np.ones(len(truth)))
+        ScoredRows(truth + noise * rng.normal(size=truth.shape), labels, np.ones(len(truth)))
         for noise in (first_noise, second_noise)
     )
     with training.build_dataset(job(labelled(200, 0))) as dataset:

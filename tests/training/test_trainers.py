@@ -25,7 +25,10 @@ EXACT = {"dropout": 0, "precision": "float32", "device": "cpu", "batch_size": 64
 
 
 def start(job, **changes):
-    job = job(ad_log(400), **EXACT | changes)
+    log = ad_log(400)
+    if "group" in changes:
+        log = log.append_column("page", [np.arange(400) // 5])
+    job = job(log, **EXACT | changes)
     recipe = Recipe(changes.get("recipe", "small"))
     with training.build_dataset(job) as dataset:
         [(block, _)] = dataset.for_recipe(recipe).epoch(np.random.default_rng(0), Threads(1))
@@ -38,7 +41,8 @@ def start(job, **changes):
         dataset.encoder.for_recipe(recipe).layout,
         job.settings,
         recipe,
-        output_bias=dataset.loss.initial_bias,
+        positions=len(dataset.encoder.positions or ()),
+        output_biases=dataset.loss.initial_biases,
         generator=torch.Generator().manual_seed(0),
     )
     return member, plan, block
@@ -54,6 +58,8 @@ def start(job, **changes):
         ({"recipe": "large", "hidden": (64, 32), "dropout": 0.2, "large_hidden": (8, 8)}, 1),
         pytest.param({}, 2, id="batch-norm-by-chunk"),
         ({"weight": "view_count", "negative_rate": 0.3}, 1),
+        ({"target": ["price", "view_count"], "position": "device", "batch_norm": False}, 2),
+        pytest.param({"group": "page", "batch_norm": False}, 2, id="listwise"),
     ],
 )
 def test_both_trainers_take_the_same_steps(job, changes, chunks, device, monkeypatch):
