@@ -245,3 +245,14 @@ def test_the_plain_model_has_no_additions(train):
     assert (len(model.members), model.encoder.statistics) == (1, [])
     numbers = [feature for feature in model.encoder.features if feature.role == "numeric"]
     assert [(f.fields, f.dense_slot.size, f.logarithmic) for f in numbers] == [((), 1, True)] * 2
+
+
+@pytest.mark.parametrize(
+    ("hours", "parts"), [(3, []), (7 * 24, ["hour"]), (21 * 24, ["hour", "weekday"])]
+)
+def test_a_part_of_the_time_has_statistics_only_once_it_has_come_round(train, hours, parts):
+    seconds = np.linspace(0, 3600 * hours, 600).astype(int)
+    log = ad_log(600).select(["click", "site"])
+    log = log.append_column("at", [np.datetime64("2024-03-01T00:00:00") + seconds])
+    fields = {name for s in train(log, time="at", epochs=1).encoder.statistics for name in s.fields}
+    assert sorted(fields - {"site"}) == [f"at\t{part}" for part in parts]

@@ -49,6 +49,7 @@ from deepcross._threads import Threads
 
 FEW_CLICKS = 1000  # Effective rows of the rarer class.
 MAX_PAGE_ROWS = 50  # In the group of an average row, for the loss to rank them.
+CYCLE_DAYS, MIN_CYCLES = {"hour": 1, "weekday": 7}, 1.5
 SEARCH_ROWS = 2**16  # The sample on which statistics are chosen and leaks are looked for.
 AUTO_COMBINATIONS, MIN_AUTO_COMBINATIONS = 24, 4  # Of all outputs together, and of each.
 # Weights are rounded to this fraction. Their sums are then exact, so a fold can be subtracted from
@@ -259,6 +260,12 @@ class DatasetBuilder:
 
     def _choose_statistics(self, sample: pa.RecordBatch) -> list[TargetStatistic]:
         fields = [field for field in self._encoder.fields.values() if not field.pooled]
+        if self._time:
+            # A row counts only earlier periods. If its weekday or hour has not come round by then,
+            # the network trains on counts of 0, and is later served large ones.
+            days = float(np.ptp(sample[TIME].to_numpy()))
+            unseen = [part for part, cycle in CYCLE_DAYS.items() if days < MIN_CYCLES * cycle]
+            fields = [f for f in fields if f.column != self._time.name or f.part not in unseen]
         limit = self._settings.statistics
         # A click rate carries the bias of the slots, which a position's term is there to remove.
         if not limit or not fields or (limit == "auto" and self._encoder.positions):
