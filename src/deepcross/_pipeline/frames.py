@@ -1,5 +1,6 @@
 """The estimator's `X` and `y` as a log, by scikit-learn's conventions."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast
@@ -29,15 +30,10 @@ from deepcross._targets.labelled import LabelledLog
 from deepcross._targets.number import NumberTarget
 
 
-@dataclass(frozen=True)
-class FrameSource:
+@dataclass(frozen=True, kw_only=True)
+class MemorySource(ABC):
     """A `Source` of rows in memory. It has no files, so none can be known already."""
 
-    X: Any
-    y: ArrayLike
-    y_name: str = "y"  # For messages.
-    dialect: Dialect = Dialect()  # noqa: RUF009  (it is frozen)
-    is_number: bool = False  # Whether `y` is a target, and not a label. A schema overrides it.
     window: Window | None = None
 
     @property
@@ -52,6 +48,21 @@ class FrameSource:
 
     def open(self, settings: Settings, schema: Schema | None = None) -> LabelledLog:
         return within(self.window, self._open_all(settings, schema))
+
+    @abstractmethod
+    def _open_all(self, settings: Settings, schema: Schema | None) -> LabelledLog:
+        """The rows, whether or not they are in the window."""
+
+
+@dataclass(frozen=True)
+class FrameSource(MemorySource):
+    """Rows whose labels come apart from them."""
+
+    X: Any
+    y: ArrayLike
+    y_name: str = "y"  # For messages.
+    dialect: Dialect = Dialect()  # noqa: RUF009  (it is frozen)
+    is_number: bool = False  # Whether `y` is a target, and not a label. A schema overrides it.
 
     def _open_all(self, settings: Settings, schema: Schema | None) -> LabelledLog:
         X = _checked(self.X)

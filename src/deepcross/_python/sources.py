@@ -1,15 +1,12 @@
 """From `X`, `y` and their validation rows to the sources of a training job."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 from deepcross._data import log_columns, open_log
-from deepcross._data.selection import window_of
-from deepcross._data.window import Window
 from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError
-from deepcross._pipeline.frames import FrameSource, within
+from deepcross._pipeline.frames import FrameSource, MemorySource
 from deepcross._pipeline.sources import FileSource, Schema, Source, column_targets
 from deepcross._python.arguments import labels_apart_from_files, paths_in
 from deepcross._settings import Settings
@@ -17,27 +14,13 @@ from deepcross._targets.labelled import LabelledLog
 
 
 @dataclass(frozen=True)
-class TableSource:
-    """A `Source` of rows in memory that hold their labels in a column, as a file does."""
+class TableSource(MemorySource):
+    """Rows that hold their labels in a column, as a file does."""
 
     X: Any
     label: str | None  # A schema makes it optional.
     dialect: Dialect
     is_number: bool = False
-    window: Window | None = None
-
-    @property
-    def digests(self) -> tuple[str, ...]:
-        return ()
-
-    def selected(self, settings: Settings, schema: Schema | None = None) -> Self:
-        return replace(self, window=window_of(settings, schema.columns if schema else ()))
-
-    def without(self, known_digests: Collection[str]) -> Self:
-        return self
-
-    def open(self, settings: Settings, schema: Schema | None = None) -> LabelledLog:
-        return within(self.window, self._open_all(settings, schema))
 
     def _open_all(self, settings: Settings, schema: Schema | None) -> LabelledLog:
         target, *others = column_targets(self.label, self.is_number, settings, schema)
