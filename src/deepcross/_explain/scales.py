@@ -8,7 +8,6 @@ from typing import ClassVar
 import numpy as np
 
 from deepcross._metrics.intervals import Interval, mean_interval, rate_interval
-from deepcross._targets.loss import MAX_TRAINED_LOG
 from deepcross._targets.number import NumberTarget, Scaling
 from deepcross._targets.target import Target
 
@@ -68,7 +67,7 @@ class LogScale(Scale):
     scaling: Scaling
 
     def means(self, logits: np.ndarray) -> np.ndarray:
-        return np.asarray(self.scaling.scale * np.exp(logits.clip(max=MAX_TRAINED_LOG)))
+        return self.scaling.means(logits)
 
     def slopes(self, logits: np.ndarray) -> np.ndarray:
         return self.means(logits)
@@ -94,7 +93,7 @@ class LinearScale(Scale):
     scaling: Scaling
 
     def means(self, logits: np.ndarray) -> np.ndarray:
-        return np.asarray(self.scaling.center + self.scaling.scale * logits)
+        return self.scaling.means(logits)
 
     def slopes(self, logits: np.ndarray) -> np.ndarray:
         return np.full(len(logits), self.scaling.scale)

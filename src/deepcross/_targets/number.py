@@ -78,6 +78,11 @@ class Scaling(msgspec.Struct, frozen=True, kw_only=True):
             high=high if low < high else float(most),
         )
 
+    def means(self, logits: np.ndarray) -> np.ndarray:
+        """What the logits predict, in the column's own units."""
+        scaled = np.exp(logits.clip(max=MAX_TRAINED_LOG)) if self.is_logarithmic else logits
+        return np.asarray(self.center + self.scale * scaled)
+
 
 @dataclass(frozen=True)
 class NumberTarget(Target):
@@ -137,9 +142,7 @@ class NumberTarget(Target):
         return replace(self, calibration=line)
 
     def predict(self, outputs: np.ndarray) -> np.ndarray:
-        logits, scaling = self.logits(outputs), self.scaling
-        means = np.exp(logits.clip(max=MAX_TRAINED_LOG)) if scaling.is_logarithmic else logits
-        return np.asarray(scaling.center + scaling.scale * means)
+        return self.scaling.means(self.logits(outputs))
 
     def metrics(self, rows: ScoredRows) -> ErrorMetrics:
         accumulator = ErrorAccumulator()
