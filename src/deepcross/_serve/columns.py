@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from deepcross._data.limits import MAX_CELL_BYTES, MAX_LIST_LENGTH
-from deepcross._data.values.categories import LIST_SEPARATOR, join_lists, to_categories, to_lists
+from deepcross._data.values.categories import join_lists, to_categories, to_lists
 from deepcross._data.values.cells import BadCell
 from deepcross._data.values.numbers import to_numbers
 from deepcross._data.values.objects import from_objects
@@ -65,7 +65,7 @@ def convert(entry: Input, values: list[Any]) -> np.ndarray:
         # The graph finds the same words in the raw text, but at a greater and less even cost.
         spaced = join_lists(to_words(from_objects(values)), " ")
         return np.asarray(spaced.to_numpy(zero_copy_only=False))
-    separator = (entry.form or LIST_SEPARATOR) if entry.role == "multi" else None
+    separator = entry.separator if entry.role == "multi" else None
     if kinds <= {str, int, NoneType}:
         # The fast path skips Arrow, since the graph normalises text by itself.
         strings = values if kinds <= {str} else ["" if v is None else str(v) for v in values]
