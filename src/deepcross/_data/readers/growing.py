@@ -1,6 +1,7 @@
 """Read a text file that is still being written. A bad line is skipped, where others refuse it."""
 
 import codecs
+import contextlib
 import csv
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,9 +12,10 @@ import pyarrow as pa
 from deepcross._data import names
 from deepcross._data.limits import MAX_ROW_BYTES
 from deepcross._data.readers.dialect import FileLayout, find_layout, records
+from deepcross._data.readers.files import LocalFile
 from deepcross._data.readers.formats import is_json_lines
 from deepcross._data.readers.jsonl import decode_json
-from deepcross._data.readers.text import open_decompressed
+from deepcross._data.readers.text import decompressed
 from deepcross._data.values.objects import from_objects
 from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError, did_you_mean
@@ -75,15 +77,16 @@ class GrowingFile:
         can_parse = self._parser or self._unfinished.rstrip().endswith(b"}")
         return self._parse(self._unfinished if can_parse else b"")
 
-    def _open_at(self, position: int) -> pa.NativeFile:
-        raw = open_decompressed(self._path)
-        stream = pa.transcoding_input_stream(raw, self._dialect.encoding, "utf-8")
-        if stream.seekable():
-            stream.seek(min(position, stream.size()))
-        else:
-            for start in range(0, position, READ_BYTES):
-                stream.read(min(READ_BYTES, position - start))
-        return stream
+    @contextlib.contextmanager
+    def _open_at(self, position: int) -> Iterator[pa.NativeFile]:
+        with decompressed(LocalFile(self._path)) as raw:
+            stream = pa.transcoding_input_stream(raw, self._dialect.encoding, "utf-8")
+            if stream.seekable():
+                stream.seek(min(position, stream.size()))
+            else:
+                for start in range(0, position, READ_BYTES):
+                    stream.read(min(READ_BYTES, position - start))
+            yield stream
 
     def _parse(self, data: bytes) -> Lines:
         # Files that were joined each keep their byte-order mark.

@@ -5,7 +5,6 @@ import contextlib
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -29,16 +28,9 @@ class Block:
         return Block(self.data + other.data, self.line) if self.data else other
 
 
-def open_decompressed(path: Path) -> pa.NativeFile:
-    """Open a file as a stream of bytes, which are decompressed if it is gzip or zstd."""
-    with path.open("rb") as file:
-        compression = _COMPRESSION.get(file.read(3))
-    return pa.input_stream(pa.OSFile(str(path)), compression=compression)
-
-
 @contextlib.contextmanager
 def decompressed(file: File) -> Iterator[pa.NativeFile]:
-    """Like `open_decompressed`, for a file of a log, wherever it is."""
+    """Open a file as a stream of bytes, which are decompressed if it is gzip or zstd."""
     compression = _COMPRESSION.get(file.start[:3])
     with file.open() as raw:
         yield pa.input_stream(raw, compression=compression, buffer_size=file.buffer_size)
