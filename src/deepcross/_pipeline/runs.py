@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from deepcross._errors import DeepcrossError
 from deepcross._model import folder
 from deepcross._model.model import Model, Validation
-from deepcross._model.serialization import digest, weights_digest
+from deepcross._model.serialization import weights_digest
 from deepcross._pipeline import training
 from deepcross._pipeline.job import Job, prepare
 from deepcross._pipeline.sources import Source
@@ -93,7 +93,7 @@ def job_identity(job: Job, valid_digests: Sequence[str], world_size: int) -> str
         "train": job.file_digests,
         "valid": valid_digests,
         "columns": job.columns,
-        "tables": digest(stored.to_bytes(job.tables)),
+        "tables": list(map(stored.content_digest, job.tables)),
         "settings": job.settings.updated({"scratch": "", "threads": "auto"}),
         "init_model": job.init_model
         and (weights_digest(job.init_model), repr(job.init_model.targets)),

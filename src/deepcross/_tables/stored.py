@@ -1,5 +1,6 @@
 """Side tables as bytes: a ZIP archive with a Parquet file for each."""
 
+import hashlib
 import io
 import zipfile
 from collections.abc import Sequence
@@ -23,6 +24,15 @@ def to_bytes(tables: Sequence[Table]) -> bytes:
             with archive.open(zipfile.ZipInfo(f"{number}.parquet"), "w", force_zip64=True) as file:
                 pq.write_table(_to_arrow(table), file, compression="zstd", write_statistics=False)
     return buffer.getvalue()
+
+
+def content_digest(table: Table) -> str:
+    """A hash of a table. Plain Parquet is quick to write, and has no bytes under missing cells."""
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        _to_arrow(table), sink, compression="none", use_dictionary=False, write_statistics=False
+    )
+    return hashlib.sha256(sink.getvalue()).hexdigest()
 
 
 def from_bytes(data: bytes) -> list[Table]:
