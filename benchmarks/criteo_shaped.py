@@ -18,9 +18,11 @@ CHUNK = 250_000
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 
 
-def draw(rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def draw(
+    rows: int, rng: np.random.Generator, max_values: int = max(SIZES)
+) -> tuple[np.ndarray, np.ndarray]:
     """Labels, and ids of shape (39, rows). A value of rank k has a chance of about 1 / k."""
-    sizes = np.array([MAX_COUNT] * len(COUNTS) + SIZES)
+    sizes = np.minimum([MAX_COUNT] * len(COUNTS) + SIZES, max_values)
     ids = np.stack([((size + 1.0) ** rng.random(rows)).astype(np.int64) - 1 for size in sizes])
     return (rng.random(rows) < probabilities(ids)).astype(np.int8), ids
 
@@ -32,14 +34,14 @@ def probabilities(ids: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-logits))
 
 
-def write_parquet(path: Path, rows: int, seed: int) -> None:
+def write_parquet(path: Path, rows: int, seed: int, max_values: int = max(SIZES)) -> None:
     """Write a Parquet file in which no cell is missing, so that the truth can be reached."""
     rng = np.random.default_rng(seed)
     types = [pa.int8(), *[pa.int64()] * len(COUNTS), *[pa.string()] * len(CATEGORIES)]
     schema = pa.schema(zip(["label", *COUNTS, *CATEGORIES], types, strict=True))
     with pyarrow.parquet.ParquetWriter(path, schema) as writer:
         for start in range(0, rows, CHUNK):
-            labels, ids = draw(min(CHUNK, rows - start), rng)
+            labels, ids = draw(min(CHUNK, rows - start), rng, max_values)
             columns = [labels, *ids[: len(COUNTS)], *map(_hexadecimal, ids[len(COUNTS) :])]
             writer.write_table(pa.table(columns, schema=schema))
 

@@ -21,10 +21,11 @@ from deepcross._dataset.reading import LogReader
 from deepcross._dataset.replay import Measures
 from deepcross._dataset.resampling import Resampler
 from deepcross._dataset.search import choose_combinations
-from deepcross._dataset.spool import Spool, scatter
+from deepcross._dataset.spool import Spool, divided, parts_needed, scatter
 from deepcross._dataset.training_history import usual_lag
 from deepcross._errors import DeepcrossError
 from deepcross._features.fields import Field, embedding_size
+from deepcross._features.keys import scrambled
 from deepcross._features.rows import (
     GROUP,
     LABEL,
@@ -106,11 +107,14 @@ class DatasetBuilder:
         held_out = [valid_rows] if holdout else []
 
         self._add_embeddings(shards, held_out)
+        # The others are divided last, since counting by period scatters the rows over them again.
+        shards[:1] = self._divided(shards[:1])
         sample = self._fit_to_sample(next(shards[0].blocks()))
         if not self._encoder.layout.width:
             raise DeepcrossError(f"{train.log.name}: no feature column varies.\nAdd one that does.")
         strengths = self._check_sample(sample)
         is_ordered = self._count_statistics(sample, shards, held_out)
+        shards = self._divided(shards)
         return Dataset(
             columns=self._reader.columns,
             encoder=self._encoder,
@@ -203,6 +207,20 @@ class DatasetBuilder:
                 advance(len(batch))
         keys.clear()
         return [shard for shard in shards if shard.rows], held_out_counts
+
+    def _divided(self, shards: Sequence[Spool]) -> list[Spool]:
+        """Divide at random each shard that is too large to be read whole. Groups stay whole."""
+
+        def hashes(block: pa.RecordBatch) -> np.ndarray:
+            if GROUP in block.schema.names:
+                return np.asarray(scrambled(block[GROUP].to_numpy()) >> 32)
+            return self._rng.integers(2**31, size=len(block))
+
+        parts = []
+        for shard in shards:
+            count = parts_needed(shard.rows, shard.block_rows)
+            parts += divided(shard, count, hashes, self._threads)
+        return [part for part in parts if part.rows]
 
     def _check_split(self, holdout: Holdout, counts: ClassCounts, held_out: ClassCounts) -> None:
         group = self._reader.group

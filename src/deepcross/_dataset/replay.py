@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from deepcross._dataset.spool import MAX_SHARDS, Spool, scatter
+from deepcross._dataset.spool import Spool, blocks_by_hash, scatter
 from deepcross._features.history.history import History
 from deepcross._features.history.measures import width_of
 from deepcross._features.history.spec import GROUP, times_of
@@ -66,7 +66,9 @@ def replay(
         numbered.append(
             block.append_column(_NUMBER, pa.array(numbered.rows + np.arange(len(block))))
         )
-    results, total = numbered.empty_shards(f"{events.path.name}-measures"), numbered.rows
+    total = numbered.rows
+    result_count = math.ceil(total / events.block_rows)
+    results = [events.sibling(f"{events.path.name}-measures-{i}") for i in range(result_count)]
 
     ends = _period_ends(events)
     period_events = [events.sibling(f"{events.path.name}-{i}") for i in range(len(ends) + 1)]
@@ -97,13 +99,13 @@ def replay(
 def _period_ends(events: Spool) -> np.ndarray:
     """Times that cut the events into blocks. A time that fills a block is a period of its own."""
     times = sample_times(events)
-    count = min(math.ceil(events.rows / events.block_rows), MAX_SHARDS)
+    count = math.ceil(events.rows / events.block_rows)
     ends, repeats = np.unique(times[np.arange(1, count) * len(times) // count], return_counts=True)
     return np.union1d(ends, ends[repeats > 1] + 1)
 
 
 def _periods(ends: np.ndarray, times: np.ndarray) -> np.ndarray:
-    return np.searchsorted(ends, times, side="right").astype(np.int16)
+    return np.asarray(np.searchsorted(ends, times, side="right"), np.min_scalar_type(len(ends)))
 
 
 def _with_group_cutoffs(rows: Spool, threads: Threads) -> Iterator[pa.RecordBatch]:
@@ -111,20 +113,18 @@ def _with_group_cutoffs(rows: Spool, threads: Threads) -> Iterator[pa.RecordBatc
     if GROUP not in rows.columns:
         yield from rows.blocks()
         return
-    parts = rows.empty_shards(f"{rows.path.name}-groups")
-    for block in rows.blocks():
+
+    def hashes(block: pa.RecordBatch) -> np.ndarray:
         groups = block[GROUP].to_numpy()
-        spread = np.where(groups == MISSING, block[_NUMBER].to_numpy(), groups >> 32)
-        scatter(block, spread % len(parts), parts, threads)
-    for part in filter(lambda part: part.rows, parts):
-        block = part.read()
+        return np.where(groups == MISSING, block[_NUMBER].to_numpy(), groups >> 32)
+
+    for block in blocks_by_hash(rows, hashes, threads):
         groups, cutoffs = block[GROUP].to_numpy(), block[CUTOFF].to_numpy()
         distinct, numbers = np.unique(groups, return_inverse=True)
         earliest = np.full(len(distinct), np.nan)
         np.fmin.at(earliest, numbers, cutoffs)
         cutoffs = np.where(groups == MISSING, cutoffs, np.minimum(cutoffs, earliest[numbers]))
         yield with_cutoffs(block.drop_columns([GROUP, CUTOFF]), cutoffs)
-        part.clear()
 
 
 def _measured(history: History, rows: pa.RecordBatch, threads: Threads) -> pa.RecordBatch:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross._dataset import heavy_weights
-from deepcross._dataset.spool import Spool, scatter
+from deepcross._dataset.spool import Spool, blocks_by_hash
 from deepcross._dataset.twins import Twins, twin_keys
 from deepcross._features.encoder import Encoder
 from deepcross._features.keys import MISSING
@@ -71,22 +71,14 @@ class Resampler:
         sample, rows = twins.sample, self.keys.rows
         by_class = np.append(sample.clicks, sample.rows - sample.clicks)
         mean_copies = by_class.sum() / np.ceil(by_class / copies).sum()
-        blocks = self._by_twin_key(twins.encoder)
+        blocks = blocks_by_hash(
+            self.keys, lambda b: twin_keys(twins.encoder, b) >> 32, self._threads
+        )
         self.replace(_merged(b, twins.encoder, copies, mean_copies) for b in blocks)
         logger.info(
             f"{self._name}: {rows - self.keys.rows:,} of {rows:,} rows repeat another row, label "
             "and all. They were merged with it, so that no row is validated on its own copy."
         )
-
-    def _by_twin_key(self, encoder: Encoder) -> Iterator[pa.RecordBatch]:
-        """The rows in blocks that each hold all of a row's twins."""
-        parts = self.keys.empty_shards("twins")
-        for block in self.keys.blocks():
-            scatter(block, (twin_keys(encoder, block) >> 32) % len(parts), parts, self._threads)
-        for part in parts:
-            if part.rows:
-                yield part.read()
-            part.clear()
 
     def even_out(self, impression_weight: float | None) -> None:
         """Make each row tell about as much as any other of its class.

@@ -1,7 +1,7 @@
 """Rows in a scratch file."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,12 @@ import pyarrow as pa
 
 from deepcross._threads import Threads
 
-MAX_SHARDS = 256  # The most spools that one log is scattered over.
+# The most spools that a log is scattered over at once, since a small write is slow. Those of a
+# longer log are each `divided` again.
+MAX_SHARDS = 256
+MAX_SHARD_BLOCKS = 1.25  # A spool that is read whole is no larger.
+
+RowNumbers = Callable[[pa.RecordBatch], np.ndarray]  # Gives an integer for each row.
 
 
 class Spool:
@@ -77,6 +82,35 @@ def scatter(
     edges = np.searchsorted(destinations[order], np.arange(len(spools) + 1))
     batch = pa.record_batch(threads.map(lambda c: c.take(order), batch.columns), batch.schema)
     threads.map(lambda i: spools[i].append(batch[edges[i] : edges[i + 1]]), range(len(spools)))
+
+
+def parts_needed(rows: int, block_rows: int) -> int:
+    """Into how many parts to divide so many rows, for each to be read whole."""
+    return math.ceil(rows / block_rows) if rows > MAX_SHARD_BLOCKS * block_rows else 1
+
+
+def divided(spool: Spool, parts: int, hashes: RowNumbers, threads: Threads) -> list[Spool]:
+    """Move the rows to so many spools. Rows with equal hashes stay together."""
+    if parts == 1:
+        return [spool]
+    spools = [spool.sibling(f"{spool.path.name}.{number}") for number in range(parts)]
+    for block in spool.blocks():
+        scatter(block, hashes(block) % parts, spools, threads)
+    spool.clear()
+    return spools
+
+
+def blocks_by_hash(spool: Spool, hashes: RowNumbers, threads: Threads) -> Iterator[pa.RecordBatch]:
+    """The rows in blocks that each hold all the rows of a hash."""
+    shards = spool.empty_shards(f"{spool.path.name}-by-hash")
+    for block in spool.blocks():
+        scatter(block, hashes(block) % len(shards), shards, threads)
+    for shard in shards:
+        parts = parts_needed(shard.rows, shard.block_rows)
+        for part in divided(shard, parts, lambda block: hashes(block) // len(shards), threads):
+            if part.rows:
+                yield part.read()
+            part.clear()
 
 
 def _drain(pieces: list[pa.RecordBatch]) -> pa.RecordBatch:
