@@ -61,11 +61,12 @@ class OutputSums:
         """The intervals of its differences hold together with those of the other outputs."""
         loss_confidence = shared_among(LOSS_CONFIDENCE, compared_outputs)
         confidence = shared_among(CONFIDENCE, compared_outputs)
+        overall = self._overall.compute(self.evidence, loss_confidence)
         return OutputEvaluation(
             kind=self._kind,
-            metrics=self._overall.metrics(),
-            auc_interval=self._overall.auc_interval(),
+            metrics=overall.metrics,
+            auc_interval=overall.auc_interval,
             slices=self._slices.compute(self.evidence, confidence),
             ranking=self._groups.compute(confidence) if self._groups else None,
-            against=self._overall.comparison(self.evidence, loss_confidence),
+            against=overall.comparison,
         )

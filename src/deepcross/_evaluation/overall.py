@@ -1,7 +1,7 @@
 """The metrics of all the rows of one output, with their intervals."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from deepcross._evaluation.difference import LOSS_CONFIDENCE, Difference
 from deepcross._evaluation.evidence import Evidence
 from deepcross._evaluation.paired import PairedSquaredError
 from deepcross._evaluation.rows import Rows
-from deepcross._metrics import ErrorAccumulator, ErrorMetrics, MetricAccumulator, Metrics
-from deepcross._metrics.bootstrap import Bootstrap, interval
+from deepcross._metrics import ErrorAccumulator, MetricAccumulator, Metrics
+from deepcross._metrics.bootstrap import Bootstrap, Deviations, interval
 from deepcross._metrics.intervals import Interval
 from deepcross._targets.target import AnyMetrics
 
@@ -22,17 +22,19 @@ class Comparison:
     auc: Difference | None = None
 
 
+class Figures(NamedTuple):
+    metrics: AnyMetrics
+    auc_interval: Interval | None
+    comparison: Comparison | None  # None if there is no baseline.
+
+
 class Overall(Protocol):
     def __init__(self, *, has_baseline: bool) -> None: ...
 
     def add(self, rows: Rows) -> None: ...
 
-    def metrics(self) -> AnyMetrics: ...
-
-    def auc_interval(self) -> Interval | None: ...
-
-    def comparison(self, evidence: Evidence, confidence: float) -> Comparison | None:
-        """None if there is no baseline. `confidence` is that of the loss's interval."""
+    def compute(self, evidence: Evidence, confidence: float) -> Figures:
+        """`confidence` is that of the interval of the difference in loss."""
 
 
 class LabelOverall:
@@ -47,39 +49,46 @@ class LabelOverall:
         if self._baseline:
             self._baseline.add(rows, rows.baseline_scores)
 
-    def metrics(self) -> Metrics:
-        return self._own.accumulator.compute()
+    def compute(self, evidence: Evidence, confidence: float) -> Figures:
+        own = self._own.compute()
+        ends = interval(own.metrics.auc, own.deviations.auc)
+        return Figures(
+            own.metrics,
+            (max(ends[0], 0.0), min(ends[1], 1.0)) if ends else None,
+            _compare(own, self._baseline.compute(), confidence) if self._baseline else None,
+        )
 
-    def auc_interval(self) -> Interval | None:
-        ends = interval(self.metrics().auc, self._own.bootstrap.deviations().auc)
-        return (max(ends[0], 0.0), min(ends[1], 1.0)) if ends else None
 
-    def comparison(self, evidence: Evidence, confidence: float) -> Comparison | None:
-        """The intervals are paired, since both bootstraps draw the same resamples."""
-        if not self._baseline:
-            return None
-        ours, theirs = self.metrics(), self._baseline.accumulator.compute()
-        our_spread = self._own.bootstrap.deviations()
-        their_spread = self._baseline.bootstrap.deviations()
-        change = ours.log_loss - theirs.log_loss
-        ends = interval(change, our_spread.log_loss - their_spread.log_loss, confidence)
-        loss = Difference(change, ends, confidence=confidence, is_loss=True)
-        auc = None
-        if ours.auc is not None and theirs.auc is not None:
-            gain = ours.auc - theirs.auc
-            ends = interval(gain, our_spread.auc - their_spread.auc, LOSS_CONFIDENCE)
-            auc = Difference(gain, ends, confidence=LOSS_CONFIDENCE, is_loss=False)
-        return Comparison(baseline=theirs, loss=loss, auc=auc)
+class _Estimate(NamedTuple):
+    metrics: Metrics
+    deviations: Deviations
 
 
 class _Resampled:
     def __init__(self) -> None:
-        self.accumulator = MetricAccumulator()
-        self.bootstrap = Bootstrap()
+        self._accumulator = MetricAccumulator()
+        self._bootstrap = Bootstrap()
 
     def add(self, rows: Rows, scores: np.ndarray) -> None:
-        self.accumulator.add(rows.labels, scores, rows.weights)
-        self.bootstrap.add(rows.units, rows.labels, scores, rows.weights)
+        self._accumulator.add(rows.labels, scores, rows.weights)
+        self._bootstrap.add(rows.units, rows.labels, scores, rows.weights)
+
+    def compute(self) -> _Estimate:
+        return _Estimate(self._accumulator.compute(), self._bootstrap.deviations())
+
+
+def _compare(own: _Estimate, baseline: _Estimate, confidence: float) -> Comparison:
+    """The intervals are paired, since both bootstraps draw the same resamples."""
+    (ours, our_spread), (theirs, their_spread) = own, baseline
+    change = ours.log_loss - theirs.log_loss
+    ends = interval(change, our_spread.log_loss - their_spread.log_loss, confidence)
+    loss = Difference(change, ends, confidence=confidence, is_loss=True)
+    auc = None
+    if ours.auc is not None and theirs.auc is not None:
+        gain = ours.auc - theirs.auc
+        ends = interval(gain, our_spread.auc - their_spread.auc, LOSS_CONFIDENCE)
+        auc = Difference(gain, ends, confidence=LOSS_CONFIDENCE, is_loss=False)
+    return Comparison(baseline=theirs, loss=loss, auc=auc)
 
 
 class NumberOverall:
@@ -93,14 +102,9 @@ class NumberOverall:
             self._baseline.add(rows.labels, rows.baseline_scores, rows.weights)
             self._paired.add(rows)
 
-    def metrics(self) -> ErrorMetrics:
-        return self._own.compute()
-
-    def auc_interval(self) -> None:
-        return None
-
-    def comparison(self, evidence: Evidence, confidence: float) -> Comparison | None:
-        if not self._paired:
-            return None
-        loss = self._paired.compute(evidence, confidence)
-        return Comparison(baseline=self._baseline.compute(), loss=loss)
+    def compute(self, evidence: Evidence, confidence: float) -> Figures:
+        comparison = None
+        if self._paired:
+            loss = self._paired.compute(evidence, confidence)
+            comparison = Comparison(baseline=self._baseline.compute(), loss=loss)
+        return Figures(self._own.compute(), auc_interval=None, comparison=comparison)
