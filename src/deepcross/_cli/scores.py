@@ -18,6 +18,7 @@ from deepcross._data.values import cells
 from deepcross._data.values.categories import LIST_SEPARATOR, to_text
 from deepcross._errors import DeepcrossError
 from deepcross._files import atomic_write, check_writable
+from deepcross._renaming import input_name
 from deepcross._stores import Location, Uri
 
 _OTHER_FORMATS = {".gz", ".json", ".jsonl", ".ndjson", ".tsv", ".xls", ".xlsx", ".zip", ".zst"}
@@ -80,9 +81,7 @@ def _header(kept: Sequence[str], outputs: Sequence[str]) -> list[str]:
     """A kept column that has an output's name gets a prefix."""
     header = []
     for column in kept:
-        name = column
-        while name in outputs or (name != column and name in kept):
-            name = f"input_{name}"
+        name = input_name(column, taken=outputs, others=kept)
         if name != column:
             logger.info(f'the kept column "{column}" is written as "{name}"')
         header.append(name)

@@ -24,6 +24,7 @@ from deepcross._features.history import stored
 from deepcross._files import atomic_write, scratch_folder, sole_writer
 from deepcross._model.member import by_recipe
 from deepcross._model.model import Model
+from deepcross._renaming import input_name
 from deepcross._runtime.chunks import item_separator
 from deepcross._runtime.metadata import (
     COUNTERS_KEY,
@@ -71,7 +72,7 @@ def _upload(model: Model, uri: Uri, *, int8: bool) -> float:
 
 def _write(model: Model, path: Path, *, int8: bool) -> float:
     inputs = _inputs(model)
-    history_name = _history_name(inputs)
+    history_name = input_name("history", taken=[entry.name for entry in inputs])
     graph, exported = _build(model, inputs, history_name, int8)
     proto, history = graph.without_constants(), None
     if model.encoder.history:
@@ -131,9 +132,7 @@ def _inputs(model: Model) -> list[InputEntry]:
     forms |= {spec.time: spec.time_form for spec in specs if spec.time}
     inputs = []
     for column, form in forms.items():
-        name = column
-        while name in taken or (name != column and name in forms):
-            name = f"input_{name}"
+        name = input_name(column, taken=taken, others=forms)
         role = roles.get(column, Role.categorical if column in keys else Role.time)
         inputs.append(InputEntry(column, role, name, form, columns[column].table, column in keys))
     return inputs
@@ -147,13 +146,6 @@ def _longest_stored(model: Model, inputs: list[InputEntry]) -> int:
         if entry.table and (separator := item_separator(entry))
     ]
     return 1 + max(counts, default=0)
-
-
-def _history_name(inputs: list[InputEntry]) -> str:
-    name = "history"
-    while any(entry.name == name for entry in inputs):
-        name = f"input_{name}"
-    return name
 
 
 def _build(
