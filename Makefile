@@ -5,7 +5,7 @@ BIN := .venv/bin
 LOWEST := build/lowest
 SEAWEEDFS := build/seaweedfs
 
-.PHONY: demo test test-store test-lowest lint
+.PHONY: demo test test-spark test-store test-lowest lint
 
 demo: .venv/.installed
 	$(BIN)/deepcross demo
@@ -13,6 +13,10 @@ demo: .venv/.installed
 # Two test processes share the cores, so each keeps to one unless a test asks for more threads.
 test: .venv/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The tests of predict_spark. They start a local Spark on loopback, which needs Java 17 or later.
+test-spark: .venv/.installed-spark
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m spark tests/spark
 
 # The tests of s3:// URIs. They start a SeaweedFS server on loopback, which micromamba installs.
 test-store: .venv/.installed-dev $(SEAWEEDFS)/bin/weed
@@ -42,6 +46,10 @@ $(BIN)/pip:
 
 .venv/.installed-dev: .venv/.installed
 	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
+
+.venv/.installed-spark: .venv/.installed-dev
+	$(BIN)/pip install --quiet --editable ".[spark]"
 	touch $@
 
 # Each "name>=version" becomes the constraint "name==version". Torch stays at TORCH.

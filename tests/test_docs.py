@@ -37,7 +37,10 @@ def feed_with_outcomes(seed):
     return log.assign(buy=buy, spend=spend, page=rows // 5 + 1000 * seed, slot=1 + rows % 5)
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+# The examples of spark.md need Java, so tests/spark runs them.
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if examples(p) and p.name != "spark.md"], ids=lambda page: page.name
+)
 def test_examples_run(page, tmp_path, monkeypatch, serving):
     monkeypatch.chdir(tmp_path)
     write_warehouse(tmp_path, rows_per_day=600)

@@ -73,6 +73,7 @@ def test_the_public_names():
         "__version__",
         "inspect",
         "load",
+        "predict_spark",
         "tune",
     ]
     assert not hasattr(deepcross, "Settings")

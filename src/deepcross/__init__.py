@@ -11,12 +11,14 @@ __all__ = [
     "__version__",
     "inspect",
     "load",
+    "predict_spark",
     "tune",
 ]
 
 if TYPE_CHECKING:
     from deepcross._estimator import DCNClassifier, DCNRegressor, load
     from deepcross._functions import inspect, tune
+    from deepcross._spark import predict_spark
 
     __version__: str
 else:
@@ -34,6 +36,10 @@ else:
             from deepcross import _functions
 
             return getattr(_functions, name)
+        if name == "predict_spark":
+            from deepcross._spark import predict_spark
+
+            return predict_spark
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
