@@ -1,6 +1,7 @@
 """A progress bar on standard error, shown if the `deepcross` logger is enabled for INFO."""
 
 import logging
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,7 +18,8 @@ def progress(title: str, total: int | None = None) -> Iterator[Callable[[int], N
     console = Console(stderr=True)
     counters = TextColumn("{task.completed:,.0f} rows, {task.fields[rate]:,.0f} rows/s")
     columns = (TextColumn(title), BarColumn(), counters, TimeElapsedColumn())
-    shown = console.is_terminal and logger.isEnabledFor(logging.INFO)
+    is_leader = os.environ.get("RANK", "0") == "0"
+    shown = is_leader and console.is_terminal and logger.isEnabledFor(logging.INFO)
     with Progress(*columns, console=console, transient=True, disable=not shown) as bar:
         task = bar.add_task(title, total=total, rate=0)
         start = time.perf_counter()

@@ -13,9 +13,6 @@ import numpy as np
 import pytest
 import torch.distributed as dist
 
-from deepcross._data.synthetic import ad_log
-from deepcross._pipeline import training
-from deepcross._threads import Threads
 from deepcross._training.distributed import ProcessGroup, _agree_on_attempt
 
 # Each worker saves its own copy of each model, which the command leaves to the leader alone.
@@ -36,7 +33,7 @@ with process_group(on_gpus=device == "cuda") as group:
     for cross in ("low-rank", "gated"):
         settings = Settings.from_toml(Path("small.toml"))
         settings = settings.updated({"cross": cross, "device": device})
-        job = prepare(FileSource(["clicks.csv"], Dialect(), "click"), None, settings)
+        job = prepare(FileSource(["clicks.csv"], Dialect(), "click", world=group), None, settings)
         model = training.train(job, group=group)
         folder.save(model, Path(f"{cross}-{group.rank}"))
 """
@@ -52,6 +49,12 @@ def save_and_die(*args):
     os.kill(os.getpid(), signal.SIGKILL)
 if os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
     checkpoint.Checkpoint.save = save_and_die
+main()
+"""
+PARENT_REPORTS_TORCH = """
+import atexit, sys
+from deepcross._cli import main
+atexit.register(lambda: print("torch" in sys.modules))
 main()
 """
 
@@ -70,19 +73,6 @@ def torchrun(*args):
 
 def manifest(name):
     return json.loads(Path(name, "manifest.json").read_text())
-
-
-@pytest.mark.parametrize("size", [2, 7])
-def test_uneven_shares_hold_every_row_once(job, size):
-    table = ad_log(501).select(["click"]).append_column("x", [np.arange(501) + 0.5])
-    with training.build_dataset(job(table, numbers="log")) as dataset:
-
-        def rows(group):
-            blocks = dataset.epoch(np.random.default_rng(0), Threads(1), group.worker_rows)
-            return [x for block, _ in blocks for x in block.inputs.dense[:, 0]]
-
-        shares = [rows(ProcessGroup(rank, size)) for rank in range(size)]
-        assert sorted(np.concatenate(shares)) == sorted(set(rows(ProcessGroup())))
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -129,6 +119,17 @@ def test_a_killed_worker_ends_the_job_and_a_restarted_torchrun_resumes_it(wait_f
     assert resumed.stderr.count("resuming after") == resumed.stdout.count("validation AUC") == 1
     assert not [*here.glob("deepcross-*"), *here.glob(".*")]
     assert manifest("out")["history"][-1]["epoch"] == 2
+
+
+def test_an_error_in_one_workers_file_is_the_jobs_one_message(here):
+    Path("bad.csv").write_text(Path("clicks.csv").read_text() + "1,2\n")
+    line = "train clicks.csv bad.csv --label click --out out --scratch . --workers 2"
+    command = [sys.executable, "-c", PARENT_REPORTS_TORCH, *line.split()]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=200)
+    assert (done.returncode, done.stdout) == (2, "False\n")
+    assert done.stderr.count("error: ") == done.stderr.count("error: bad.csv, line 3002") == 1
+    assert "Traceback" not in done.stderr
+    assert not [*here.glob("deepcross-*"), *here.glob("out*")]
 
 
 def test_workers_agree_on_a_new_name_in_a_store_that_earlier_attempts_used():

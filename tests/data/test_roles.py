@@ -1,4 +1,3 @@
-from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
@@ -197,10 +196,8 @@ def test_only_the_start_is_read_if_every_role_is_named(write):
     ],
 )
 def test_a_format_gives_a_role_unless_a_setting_names_the_column_or_the_role(given, expected):
-    class WeightedLog(Log):
-        implied_roles = MappingProxyType({"w": Role.weight})
-
-    log = WeightedLog("log", [Frame(pa.table({"w": [0.5, 2], "x": [1.5, 3]}))], ())
+    log = Log("log", [Frame(pa.table({"w": [0.5, 2], "x": [1.5, 3]}))], ())
+    log.implied_roles = {"w": Role.weight}
     assert [column.role for column in find_roles(log, None, Settings(**given))] == expected
 
 

@@ -38,11 +38,10 @@ def test_no_group_is_on_both_sides_of_the_split_or_in_two_shards(job, time, monk
     assert "page" not in dataset.encoder.columns
 
 
-@pytest.mark.parametrize("worker_rows", [slice(None), slice(1, None, 2)])
-def test_a_rows_statistics_count_none_of_its_group(job, worker_rows):
+def test_a_rows_statistics_count_none_of_its_group(job):
     grouped = job(LOG, group="page", features=["token", "price"])
     with training.build_dataset(grouped) as dataset:
-        [(block, _)] = dataset.epoch(np.random.default_rng(0), Threads(1), worker_rows)
+        [(block, _)] = dataset.epoch(np.random.default_rng(0), Threads(1))
     assert dataset.encoder.statistics[-1].fields == ("token",)
     assert np.abs(block.inputs.dense[:, -2:]).max() == 0
 

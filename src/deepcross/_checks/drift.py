@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross._features.encoder import Encoder
+from deepcross._world import World
 
 MIN_RISE, MIN_ROWS = 0.1, 20  # A smaller rise, or one in fewer rows, is no cause to warn.
 
@@ -32,6 +33,11 @@ class DriftMonitor:
             is_unknown = feature.is_unknown(rows, are_training_rows=self._are_training_rows)
             self._unknown[feature.column] += int(np.count_nonzero(is_unknown))
             self._missing[feature.column] += int(np.count_nonzero(feature.is_missing(rows)))
+
+    def merge(self, world: World) -> None:
+        """Add the other workers' counts."""
+        self._rows = world.sum(self._rows)
+        self._unknown, self._missing = world.sum(self._unknown), world.sum(self._missing)
 
     def shares(self) -> Shares:
         """The shares of each column that has any such values, largest first."""

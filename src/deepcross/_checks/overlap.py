@@ -8,6 +8,7 @@ import pyarrow as pa
 from deepcross._checks.row_sample import KeyedRows, RowSample
 from deepcross._features.encoder import Encoder
 from deepcross._features.keys import combined_keys
+from deepcross._world import World
 
 MIN_SHARE = 0.05  # A smaller overlap is not reported.
 MIN_AGREEING_ROWS = 3
@@ -29,6 +30,13 @@ class OverlapCheck:
         found, places = self._seen.find(block.keys)
         np.add.at(self._rows, places, block.impressions[found])
         np.add.at(self._clicks, places, block.impressions[found] * block.labels[found])
+
+    def merge(self, world: World) -> np.ndarray:
+        """Add the other workers' counts. Returns each sampled key's rows on the lower ranks."""
+        by_rank = np.array(world.all_gather_object(self._rows))
+        self._rows = by_rank.sum(axis=0)
+        self._total, self._clicks = world.sum(self._total), world.sum(self._clicks)
+        return np.asarray(by_rank[: world.rank].sum(axis=0))
 
     @property
     def share(self) -> float:

@@ -7,6 +7,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from deepcross._world import ALONE, World
+
 MAX_KEYS = 2**18
 
 _empty = partial(np.empty, 0, np.int64)
@@ -38,14 +40,15 @@ class RowSample:
     clicks: np.ndarray = field(default_factory=_empty)  # Among those rows.
 
     @classmethod
-    def of(cls, blocks: Iterable[KeyedRows]) -> Self:
+    def of(cls, blocks: Iterable[KeyedRows], world: World = ALONE) -> Self:
+        """The sample of all the workers' blocks."""
         sample = cls()
         for block in blocks:
             kept = sample.covers(block.keys) & (block.impressions > 0)
             rows = block.impressions[kept]
             added = cls(keys=block.keys[kept], rows=rows, clicks=rows * block.labels[kept])
             sample = sample.merged(added)
-        return sample
+        return world.reduce(sample, cls.merged)
 
     def merged(self, other: Self) -> Self:
         keys, numbers = np.unique(np.append(self.keys, other.keys), return_inverse=True)

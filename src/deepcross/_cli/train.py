@@ -1,6 +1,7 @@
 """``deepcross train``."""
 
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -47,14 +48,14 @@ def train(
 ) -> None:
     """Train a model on a click log, and save it as a folder."""
     from deepcross._cli.sources import source_and_settings
-    from deepcross._pipeline.runs import Run
     from deepcross._pipeline.sources import FileSource
     from deepcross._pipeline.workers import execute_on_workers
 
     source, settings = source_and_settings(
         data, labels=label, targets=target, config=config, flags=flags, dialect=dialect
     )
-    run = Run(
+    task = partial(
+        _execute,
         train=source,
         valid=FileSource(valid, dialect) if valid else None,
         settings=settings,
@@ -64,8 +65,18 @@ def train(
         resume=resume,
     )
     if workers == 1:
-        metrics = run.execute()
+        figures = task("env://")
     else:
-        metrics = execute_on_workers(run, workers, worker_context=running)
-    if metrics:  # Under torchrun, only the first worker has them.
-        show(validation_table(metrics))
+        figures = execute_on_workers(
+            task, workers, scratch=settings.scratch, worker_context=running
+        )
+    if figures:  # Under torchrun, only the first worker has them.
+        show(figures)
+
+
+def _execute(init_method: str, **fields: Any) -> str:
+    """One worker's part of a `Run`, and the leader's table of figures. Only this needs torch."""
+    from deepcross._pipeline.runs import Run
+
+    metrics = Run(**fields).execute(init_method)
+    return validation_table(metrics) if metrics else ""

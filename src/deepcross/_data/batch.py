@@ -28,6 +28,7 @@ from deepcross._data.values.labels import Label, LabelValues, to_labels
 from deepcross._data.values.numbers import to_numbers, without_stray_words
 from deepcross._data.values.times import DAY, Times, to_times
 from deepcross._errors import DeepcrossError
+from deepcross._world import World
 
 Converted = TypeVar("Converted")
 
@@ -42,6 +43,17 @@ class LogState:
 
     def label_values(self, label: Label) -> LabelValues:
         return self._label_values.setdefault(label, LabelValues(label))
+
+    def merge(self, world: World, source: str) -> None:
+        """Add what the other workers' batches have seen."""
+        self.stray_words.merge(world)
+        own = [(label, list(seen.clicks)) for label, seen in self._label_values.items()]
+        self._label_values = {}
+        for label, values in world.sum(own):
+            try:
+                to_labels(pa.array(values, pa.string()), self.label_values(label))
+            except BadCell as error:  # Values that are each right, but not together.
+                raise DeepcrossError(f'{source}, column "{label.name}": {error}') from None
 
     def is_first_report(self, topic: str) -> bool:
         """Return True only on the first call with this topic, so that a message is logged once."""

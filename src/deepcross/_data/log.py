@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,14 +19,27 @@ from deepcross._data.readers.objects import fetch
 from deepcross._data.readers.parts import Part, PartReader, SomeRows, hash_files
 from deepcross._data.readers.paths import as_paths, describe, list_files
 from deepcross._data.readers.reader import Chunk, Reader
+from deepcross._data.readers.shares import own_shares
 from deepcross._data.values.labels import Label, LabelValues
 from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError, did_you_mean
 from deepcross._settings import Role
+from deepcross._world import ALONE, World
 
 
 class NoRows(DeepcrossError):
     """A log is empty, which for some uses is no fault."""
+
+
+class _Heading(NamedTuple):
+    """What every worker must know of a file that has rows, whoever reads it."""
+
+    file_number: int
+    name: str
+    columns: list[str]
+    is_json_lines: bool
+    id_columns: list[str]
+    implied_roles: dict[str, Role]
 
 
 class Log:
@@ -34,30 +48,33 @@ class Log:
     ``columns`` are those of the first file, or the keys of all the files if they are JSON Lines.
     If a file spells an expected name differently, such as "Click" for "click", ``columns`` has the
     expected spelling.
+
+    Among several workers, the readers and so the batches are those of this worker's share.
     """
 
-    def __init__(self, name: str, readers: Sequence[Reader], expected: Sequence[str]) -> None:
+    def __init__(
+        self, name: str, readers: Sequence[Reader], expected: Sequence[str], world: World = ALONE
+    ) -> None:
         self.name = name
+        self.world = world
         self._readers = [reader for reader in readers if not reader.is_empty]
-        if not self._readers:
+        headings = world.sum(list(map(_heading, self._readers)))
+        if not headings:
             raise NoRows(f"{name} has no rows.\nGive a log with at least one row of data.")
+        headings.sort(key=lambda heading: heading.file_number)
         # The files that have rows.
         self.parts = [reader.part for reader in self._readers if isinstance(reader, PartReader)]
-        first = _format(self._readers[0])
-        found = _all_columns(self._readers)
+        first = headings[0]
+        found = _all_columns(headings)
         names.check(found, first.name)
         matched = names.match(expected, found)
         expected_spelling = {actual: wanted for wanted, actual in matched.items()}
         self.columns = [expected_spelling.get(column, column) for column in found]
         # Columns whose integers are known from the file format to be ids, not quantities.
-        self.id_columns = first.id_columns if isinstance(first, LibsvmFile) else []
+        self.id_columns = first.id_columns
+        # The roles that the file format gives to some columns, such as libsvm's ``qid``.
+        self.implied_roles = first.implied_roles
         self._state = LogState()
-
-    @property
-    def implied_roles(self) -> dict[str, Role]:
-        """The roles that the file format gives to some columns, such as libsvm's ``qid``."""
-        first = _format(self._readers[0])
-        return first.implied_roles if isinstance(first, LibsvmFile) else {}
 
     def source_of(self, column: str) -> str:
         """Where a column comes from, for a message."""
@@ -83,6 +100,12 @@ class Log:
                         chunk = chunk.without_empty_rows()
                 if chunk.rows:
                     yield Batch(reader.name, list(dict.fromkeys(columns)), chunk, self._state)
+        if not self.world.is_distributed:
+            self._state.stray_words.finish_pass()
+
+    def merge_findings(self) -> None:
+        """Once each worker has read all its batches, judge the labels and stray words of all."""
+        self._state.merge(self.world, self.name)
         self._state.stray_words.finish_pass()
 
     def label_values(self, label: Label) -> LabelValues:
@@ -156,17 +179,29 @@ def _format(reader: Reader) -> Reader:
     return reader.format if isinstance(reader, PartReader) else reader
 
 
-def _all_columns(readers: Sequence[Reader]) -> list[str]:
-    """The first reader's columns, and if it reads JSON Lines, the keys that only later files have.
+def _heading(reader: Reader) -> _Heading:
+    file = _format(reader)
+    return _Heading(
+        file_number=reader.share.file_number if isinstance(reader, PartReader) else 0,
+        name=file.name,
+        columns=reader.columns,
+        is_json_lines=isinstance(file, JsonLinesFile),
+        id_columns=file.id_columns if isinstance(file, LibsvmFile) else [],
+        implied_roles=file.implied_roles if isinstance(file, LibsvmFile) else {},
+    )
+
+
+def _all_columns(files: Sequence[_Heading]) -> list[str]:
+    """The first file's columns, and if it is JSON Lines, the keys that only later files have.
 
     Spark leaves out null values, so a key may be absent from a whole part of its output.
     """
-    columns = list(readers[0].columns)
-    if isinstance(_format(readers[0]), JsonLinesFile):
-        for reader in readers[1:]:
-            if isinstance(_format(reader), JsonLinesFile):
-                known = set(names.match(columns, reader.columns).values())
-                columns += [key for key in reader.columns if key not in known]
+    columns = list(files[0].columns)
+    if files[0].is_json_lines:
+        for file in files[1:]:
+            if file.is_json_lines:
+                known = set(names.match(columns, file.columns).values())
+                columns += [key for key in file.columns if key not in known]
     return columns
 
 
@@ -196,6 +231,7 @@ def open_log(
     partitions: bool = False,
     scratch: str = "",
     name: str = "",
+    world: World = ALONE,
 ) -> Log:
     """Open a path or URI, a list of files, folders and globs, a data frame or a 2-D array.
 
@@ -205,6 +241,7 @@ def open_log(
 
     With ``partitions``, folders such as ``day=3`` add columns. Small objects of a store are copied
     to the folder ``scratch``. Messages call files by the first path, unless they get a ``name``.
+    Each worker of a ``world`` opens only its own share of the files.
 
     >>> import pyarrow as pa
     >>> log = open_log(pa.table({"ad": [1.0, None], "price": ["2.5", "NA"]}))
@@ -218,15 +255,17 @@ def open_log(
     name = name or describe(paths)
     try:
         parts = [p.with_partition_columns() if partitions else p for p in list_files(paths)]
-        files = [part.file for part in parts]
+        shares = own_shares([part.file for part in parts], world)
+        own = [parts[share.file_number] for share in shares]
+        files = [part.file for part in own]
         fetch(files, scratch)
         with unchanged(files):
             readers = [
-                PartReader(part, open_file(part.file, dialect, _stored(expected, part)))
-                for part in parts
+                PartReader(part, open_file(part.file, dialect, _stored(expected, part)), share)
+                for part, share in zip(own, shares, strict=True)
             ]
-            _align_columns(readers, expected, label)
-            return Log(name, readers, expected)
+            _align_columns(readers, expected, label, world)
+            return Log(name, readers, expected, world)
     except OSError as error:
         raise DeepcrossError(f"{error.filename or name}: {error.strerror or error}.") from None
 
@@ -249,14 +288,20 @@ def _stored(columns: Sequence[str], part: Part) -> list[str]:
 
 
 def _align_columns(
-    readers: Sequence[PartReader], expected: Sequence[str], label: str | None
+    readers: Sequence[PartReader], expected: Sequence[str], label: str | None, world: World
 ) -> None:
     """Give the files that have no column names those of a model, or those of the first file."""
-    libsvm_files = [reader.format for reader in readers if isinstance(reader.format, LibsvmFile)]
+    libsvm_files = world.sum(
+        [
+            (r.share.file_number, r.format.columns)
+            for r in readers
+            if isinstance(r.format, LibsvmFile)
+        ]
+    )
+    first_number, first_columns = min(libsvm_files, default=(0, []))
     for reader in readers:
         file = reader.format
         if label and isinstance(file, DelimitedFile | LibsvmFile) and not file.is_empty:
             file.align_columns(_stored(expected, reader.part), label)
-        elif isinstance(file, LibsvmFile) and file is not libsvm_files[0]:
-            columns = libsvm_files[0].columns
-            file.align_columns(columns, label=columns[0])
+        elif isinstance(file, LibsvmFile) and reader.share.file_number != first_number:
+            file.align_columns(first_columns, label=first_columns[0])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from deepcross._data.values.cells import tolerated_misfits
 from deepcross._errors import DeepcrossError
+from deepcross._world import World
 
 
 @dataclass
@@ -28,6 +29,15 @@ class StrayWords:
 
     def count_of(self, column: str) -> Count:
         return self._counts.setdefault(column, Count())
+
+    def merge(self, world: World) -> None:
+        """Replace this worker's counts by those of all."""
+        counts, self._counts = world.sum(list(self._counts.items())), {}
+        for column, count in counts:
+            total = self.count_of(column)
+            total.numbers += count.numbers
+            total.words += count.words
+            total.first_word = total.first_word or count.first_word
 
     def finish_pass(self) -> None:
         """Raise if a column has too many words to be strays. Warn of any others, once."""

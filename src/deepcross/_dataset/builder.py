@@ -2,10 +2,9 @@
 
 import copy
 import logging
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +14,7 @@ from deepcross._checks.leakage import ColumnStrength, column_strengths, leak_war
 from deepcross._checks.positions import fixed_position_warning
 from deepcross._dataset.counting import StatisticsCounter, period_starts
 from deepcross._dataset.dataset import Dataset
+from deepcross._dataset.exchange import exchanged, gathered, gathered_block, rank_of
 from deepcross._dataset.holdout import Holdout, choose_holdout
 from deepcross._dataset.metadata import MIN_HALF_LIFE
 from deepcross._dataset.reading import LogReader
@@ -56,6 +56,7 @@ AUTO_COMBINATIONS, MIN_AUTO_COMBINATIONS = 24, 4  # Of all outputs together, and
 # Weights are rounded to this fraction. Their sums are then exact, so a fold can be subtracted from
 # a statistic and added back.
 WEIGHT_STEPS = 2**20
+_DESTINATION = "destination"  # A column that says which spool a row goes to, on its new worker.
 
 logger = logging.getLogger("deepcross")
 
@@ -63,24 +64,17 @@ logger = logging.getLogger("deepcross")
 class DatasetBuilder:
     """Fits an encoder to one log, and leaves the log's encoded rows beside the reader's spools.
 
-    `broadcast_object` runs a function on one worker and hands all workers its result.
+    Every worker gets the same encoder and validation rows, and a random share of the other rows.
     """
 
-    def __init__(
-        self,
-        reader: LogReader,
-        *,
-        settings: Settings,
-        threads: Threads,
-        broadcast_object: Callable[[Callable[[], Any]], Any],
-    ) -> None:
+    def __init__(self, reader: LogReader, *, settings: Settings, threads: Threads) -> None:
         self._reader = reader
         self._settings = settings
         self._threads = threads
-        self._broadcast_object = broadcast_object
+        self._world = reader.world
         self._is_update = reader.is_update
         self._time = self._reader.time
-        self._rng = np.random.default_rng([settings.seed, 0])
+        self._rng = np.random.default_rng([settings.seed, 0, self._world.rank])
         # Each step replaces these two with a further fitted copy.
         self._encoder, self._metadata = self._reader.encoder, self._reader.metadata
 
@@ -95,12 +89,13 @@ class DatasetBuilder:
 
         valid_rows, holdout = rows.keys.sibling("valid"), None
         if not given_rows:
-            holdout = choose_holdout(rows.keys, counts, self._settings, self._rng)
+            holdout = choose_holdout(rows, self._settings, self._rng)
         shards, held_out_counts = self._shuffle(rows.keys, holdout, valid_rows)
         if given_rows:
             self._encode_validation_rows(given_rows, valid_rows)
         if holdout:
             self._check_split(holdout, counts, held_out_counts)
+        shards = self._filled(shards)
         if replay := self._reader.replay:
             history = replace(replay.history, usual_lag=usual_lag(self._encoder, valid_rows))
             self._encoder = replace(self._encoder, history=history)
@@ -109,12 +104,14 @@ class DatasetBuilder:
         self._add_embeddings(shards, held_out)
         # The others are divided last, since counting by period scatters the rows over them again.
         shards[:1] = self._divided(shards[:1])
-        sample = self._fit_to_sample(next(shards[0].blocks()))
+        sample = self._fit_to_sample(gathered_block(shards[0]))
         if not self._encoder.layout.width:
             raise DeepcrossError(f"{train.log.name}: no feature column varies.\nAdd one that does.")
         strengths = self._check_sample(sample)
         is_ordered = self._count_statistics(sample, shards, held_out)
         shards = self._divided(shards)
+        others_rows = self._world.all_gather_object([shard.rows for shard in shards])
+        del others_rows[self._world.rank]
         return Dataset(
             columns=self._reader.columns,
             encoder=self._encoder,
@@ -125,11 +122,13 @@ class DatasetBuilder:
                 unit_weight=self._metadata.unit_weight,
             ),
             shards=shards,
-            valid=valid_rows,
+            others_rows=others_rows,
+            world=self._world,
+            valid=gathered(valid_rows),
             metadata=self._metadata,
             trains_on_valid_last=is_ordered and not valid,
             is_valid_held_out=not valid,
-            is_ranked=self._has_pages(shards[0]),
+            is_ranked=self._world.broadcast_object(lambda: self._has_pages(shards[0])),
             has_thin_evidence=rows.has_thin_evidence or counts.effective_rows.min() < FEW_CLICKS,
             column_strengths=strengths,
         )
@@ -140,6 +139,7 @@ class DatasetBuilder:
         for block in keys.blocks():
             for own, (rows, clicks) in zip(counts, self._clicks(block), strict=True):
                 own.add(clicks, weights_of(block, float)[rows])
+        counts = list(map(self._world.sum, counts))
         for target, own in zip(self._targets, counts, strict=True):
             place = f'{train.log.name}, column "{target.column}"'
             if not own.weights.any():
@@ -186,27 +186,52 @@ class DatasetBuilder:
         self, keys: Spool, holdout: Holdout | None, held_out: Spool
     ) -> tuple[list[Spool], ClassCounts]:
         """Encode the rows, into `held_out` and random shards. Also counts those held out."""
-        replay = self._reader.replay
+        replay, world = self._reader.replay, self._world
         measures = replay.training_measures(keys, holdout, self._rng) if replay else None
         held_out_counts = ClassCounts()
-        shards = keys.empty_shards("shard")
+        shards = keys.empty_shards("shard", math.ceil(world.sum(keys.rows) / world.world_size))
         shard_count = len(shards)
         # Each shard should get some hundreds of rows at a time, since a small write is slow.
         batch_rows = min(max(2**15, 512 * shard_count), keys.block_rows)
+        rank_rng = np.random.default_rng([self._settings.seed, 4, world.rank])
+
+        def encoded(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, np.ndarray]:
+            """The rows with their destinations, and the worker for each."""
+            destinations = (self._rng.random(len(batch)) * shard_count).astype(np.int16)
+            ranks = (rank_rng.permutation(len(batch)) + world.rank) % world.world_size
+            if GROUP in keys.columns:
+                destinations[:] = (batch[GROUP].to_numpy() >> 32) % shard_count
+                ranks = rank_of(batch[GROUP].to_numpy(), world)
+            if holdout:
+                chosen = holdout.choose(batch)
+                destinations[chosen] = shard_count
+                held_out_counts.add(labels_of(batch)[chosen])
+            rows = self._encode(batch, measures).append_column(_DESTINATION, pa.array(destinations))
+            return rows, ranks.astype(np.int16)
+
         with progress("Encoding", keys.rows) as advance:
-            for batch in keys.blocks(batch_rows):
-                destinations = (self._rng.random(len(batch)) * shard_count).astype(np.int16)
-                if GROUP in keys.columns:
-                    destinations[:] = (batch[GROUP].to_numpy() >> 32) % shard_count
-                if holdout:
-                    chosen = holdout.choose(batch)
-                    destinations[chosen] = shard_count
-                    held_out_counts.add(labels_of(batch)[chosen])
-                rows = self._encode(batch, measures)
+            for rows in exchanged(map(encoded, keys.blocks(batch_rows)), world, self._threads):
+                destinations = rows[_DESTINATION].to_numpy()
+                rows = rows.drop_columns(_DESTINATION)
                 scatter(rows, destinations, [*shards, held_out], self._threads)
-                advance(len(batch))
+                advance(len(rows))
         keys.clear()
-        return [shard for shard in shards if shard.rows], held_out_counts
+        return shards, world.sum(held_out_counts)
+
+    def _filled(self, shards: Sequence[Spool]) -> list[Spool]:
+        """The shards that have rows. The workers take steps together, so each needs some."""
+        rows = np.array(self._world.all_gather_object([shard.rows for shard in shards]))
+        if (rows.any(axis=0) != rows.all(axis=0)).any():
+            workers, group = self._world.world_size, self._reader.group
+            if group:
+                raise DeepcrossError(
+                    f'column "{group}" has too few groups for {workers} workers.\n'
+                    "Give --group a finer column, or start fewer."
+                )
+            raise DeepcrossError(
+                f"{rows.sum():,} rows are too few for {workers} workers.\nStart fewer."
+            )
+        return [shard for shard in shards if shard.rows]
 
     def _divided(self, shards: Sequence[Spool]) -> list[Spool]:
         """Divide at random each shard that is too large to be read whole. Groups stay whole."""
@@ -216,11 +241,11 @@ class DatasetBuilder:
                 return np.asarray(scrambled(block[GROUP].to_numpy()) >> 32)
             return self._rng.integers(2**31, size=len(block))
 
+        most_rows = np.max(self._world.all_gather_object([shard.rows for shard in shards]), axis=0)
         parts = []
-        for shard in shards:
-            count = parts_needed(shard.rows, shard.block_rows)
-            parts += divided(shard, count, hashes, self._threads)
-        return [part for part in parts if part.rows]
+        for shard, rows in zip(shards, most_rows, strict=True):
+            parts += divided(shard, parts_needed(rows, shard.block_rows), hashes, self._threads)
+        return self._filled(parts)
 
     def _check_split(self, holdout: Holdout, counts: ClassCounts, held_out: ClassCounts) -> None:
         group = self._reader.group
@@ -241,11 +266,11 @@ class DatasetBuilder:
         fields = self._encoder.fields
         counts = {name: field.vocabulary.counts.copy() for name, field in fields.items()}
         for spool in held_out:
-            for block in spool.blocks():
+            for block in self._world.interleave(spool.blocks()):
                 for name, field in fields.items():
                     ids = items_of(field.ids(block))
                     counts[name] -= np.bincount(ids, minlength=len(counts[name]))
-        rows = sum(shard.rows for shard in shards)
+        rows = self._world.sum(sum(shard.rows for shard in shards))
 
         def add_embeddings(field: Field) -> Field:
             field = field.with_embeddings(counts[field.name] >= self._settings.min_count)
@@ -263,7 +288,8 @@ class DatasetBuilder:
 
     def _fit_to_sample(self, block: pa.RecordBatch) -> pa.RecordBatch:
         """Fit the dense slots and choose the statistics. Returns a shuffled sample of the block."""
-        sample = block.take(self._rng.permutation(len(block))[:SEARCH_ROWS])
+        order = self._world.broadcast_object(lambda: self._rng.permutation(len(block)))
+        sample = block.take(order[:SEARCH_ROWS])
         if self._is_update:  # Counting must leave the statistics of the initial model as they are.
             statistics = copy.deepcopy(self._encoder.statistics)
             self._encoder = replace(self._encoder, statistics=statistics)
@@ -292,16 +318,16 @@ class DatasetBuilder:
             limit = max(MIN_AUTO_COMBINATIONS, AUTO_COMBINATIONS // len(self._targets))
         statistics = []
         for output, (rows, clicks) in enumerate(self._clicks(sample)):
-            choose = partial(
-                choose_combinations,
+            if not len(rows):
+                continue
+            chosen = choose_combinations(
                 {field.name: field.ids(sample).to_numpy()[rows] for field in fields},
                 clicks,
                 limit=limit,
                 binned={field.name for field in fields if field.vocabulary.bins},
                 threads=self._threads,
+                world=self._world,
             )
-            # One worker chooses for all, since rounding could lead two machines to differ.
-            chosen = self._broadcast_object(choose) if len(rows) else []
             statistics += [TargetStatistic(names, output=output) for names in chosen]
         return statistics
 
@@ -326,7 +352,9 @@ class DatasetBuilder:
     ) -> bool:
         """Fill the statistics. Returns whether the rows were counted in order of time."""
         starts = self._periods(sample)
-        counter = StatisticsCounter(self._encoder, self._settings.max_values, self._threads)
+        counter = StatisticsCounter(
+            self._encoder, self._settings.max_values, self._threads, self._world
+        )
         if self._is_update or (starts is not None and len(starts) > 1):
             if self._encoder.statistics:
                 spools = [*shards, *held_out]

@@ -14,6 +14,7 @@ from deepcross._features.rows import TIME, counted_of
 from deepcross._features.target_stats import TargetStatistic
 from deepcross._progress import progress
 from deepcross._threads import Threads
+from deepcross._world import World
 
 TOTAL_BUDGET = 16  # All statistics together keep this many times `max_values`.
 MAX_PERIODS, SHORT_LOG_PERIODS = 64, 8
@@ -21,8 +22,8 @@ _ORIGIN = "origin"  # A column that says which spool a row must go back to.
 
 logger = logging.getLogger("deepcross")
 
-# Finds the id of each row's combination in a statistic, or None if it is not to be counted.
-FindIds = Callable[[TargetStatistic, list[np.ndarray]], np.ndarray | None]
+# Finds the id of each row's combination in a statistic.
+FindIds = Callable[[TargetStatistic, list[np.ndarray]], np.ndarray]
 
 
 def period_starts(times: np.ndarray, *, may_split_days: bool) -> np.ndarray:
@@ -40,9 +41,13 @@ def period_starts(times: np.ndarray, *, may_split_days: bool) -> np.ndarray:
 
 
 class StatisticsCounter:
-    """Adds rows to an encoder's statistics, in place, and keeps each within its size."""
+    """Adds rows to an encoder's statistics, in place, and keeps each within its size.
 
-    def __init__(self, encoder: Encoder, max_values: int, threads: Threads) -> None:
+    Each worker counts its own rows, and all end with the same statistics.
+    """
+
+    def __init__(self, encoder: Encoder, max_values: int, threads: Threads, world: World) -> None:
+        self._world = world
         self._encoder = encoder
         self._threads = threads
         share = TOTAL_BUDGET * max_values // max(len(encoder.statistics), 1)
@@ -51,15 +56,17 @@ class StatisticsCounter:
 
     def count_at_once(self, shards: Sequence[Spool]) -> None:
         """Count every row exactly, so that a fold of rows can later be subtracted."""
-        self._count(shards, TargetStatistic.insert, "Counting")
+        self._add(shards)
         self._trim_all()
         if not self._trimmed:
             return
         # A value may have been dropped and come back, and so have too low a count.
-        for statistic in self._encoder.statistics:
-            if statistic.fields in self._trimmed:
-                statistic.totals[:] = 0
-        self._count(shards, self._look_up_if_trimmed, "Counting again")
+        trimmed = [s for s in self._encoder.statistics if s.fields in self._trimmed]
+        for statistic in trimmed:
+            statistic.totals[:] = 0
+        self._count(shards, trimmed, TargetStatistic.look_up, "Counting again")
+        for statistic in trimmed:
+            statistic.totals = self._world.sum(statistic.totals)
 
     def count_by_period(
         self, spools: Sequence[Spool], starts: np.ndarray | None, metadata: TrainingMetadata
@@ -70,7 +77,7 @@ class StatisticsCounter:
         after the last. Returns the metadata with its latest period brought up to date.
         """
         periods = self._split_by_period(spools, starts)
-        mean_rows = sum(period.rows for period in periods) / len(periods)
+        mean_rows = self._world.sum(sum(period.rows for period in periods)) / len(periods)
         for statistic in self._encoder.statistics:
             statistic.nominal_rows = statistic.nominal_rows or statistic.totals[0, 1] or mean_rows
         for number, period in enumerate(periods):
@@ -85,7 +92,7 @@ class StatisticsCounter:
                 metadata = replace(metadata, latest_period=max(start, previous))
             for statistic in self._encoder.statistics:
                 statistic.totals *= metadata.decay(days)
-            self._count([period], TargetStatistic.insert, "Counting")
+            self._add([period])
             period.clear()
         self._trim_all()
         return metadata
@@ -104,30 +111,49 @@ class StatisticsCounter:
             spool.clear()
         return periods
 
-    def _count(self, spools: Sequence[Spool], find_ids: FindIds, title: str) -> None:
+    def _add(self, spools: Sequence[Spool]) -> None:
+        """Add the rows of all workers to the statistics."""
+        statistics = self._encoder.statistics
+        if not self._world.is_distributed:
+            self._count(spools, statistics, TargetStatistic.insert, "Counting")
+            return
+        own = [TargetStatistic(s.fields, output=s.output) for s in statistics]
+        self._count(spools, own, TargetStatistic.insert, "Counting")
+        for statistic in statistics:
+            for summary in self._world.all_gather_object(own.pop(0).summary()):
+                statistic.merge(*summary)
+                self._trim_if_full(statistic)
+        self._trimmed = self._world.reduce(self._trimmed, set.union)
+
+    def _count(
+        self,
+        spools: Sequence[Spool],
+        statistics: Sequence[TargetStatistic],
+        find_ids: FindIds,
+        title: str,
+    ) -> None:
         with progress(title, sum(spool.rows for spool in spools)) as advance:
             for spool in spools:
                 for block in spool.blocks():
-                    self._count_block(block, find_ids)
+                    self._count_block(block, statistics, find_ids)
                     advance(len(block))
 
-    def _count_block(self, block: pa.RecordBatch, find_ids: FindIds) -> None:
+    def _count_block(
+        self, block: pa.RecordBatch, statistics: Sequence[TargetStatistic], find_ids: FindIds
+    ) -> None:
         hashes = self._encoder.hashes(block, self._threads)
-        counted = {k: counted_of(block, k) for k in {s.output for s in self._encoder.statistics}}
+        counted = {k: counted_of(block, k) for k in {s.output for s in statistics}}
 
         def count(statistic: TargetStatistic) -> None:
             ids = find_ids(statistic, [hashes[name] for name in statistic.fields])
-            if ids is not None:
-                statistic.count(ids, *counted[statistic.output])
-            if len(statistic.index) > 2 * max(self._limit, 2**15):
-                self._trim(statistic)
+            statistic.count(ids, *counted[statistic.output])
+            self._trim_if_full(statistic)
 
-        self._threads.map(count, self._encoder.statistics)
+        self._threads.map(count, statistics)
 
-    def _look_up_if_trimmed(
-        self, statistic: TargetStatistic, hashes: list[np.ndarray]
-    ) -> np.ndarray | None:
-        return statistic.look_up(hashes) if statistic.fields in self._trimmed else None
+    def _trim_if_full(self, statistic: TargetStatistic) -> None:
+        if len(statistic.index) > 2 * max(self._limit, 2**15):
+            self._trim(statistic)
 
     def _trim(self, statistic: TargetStatistic) -> None:
         if len(statistic.index) > self._limit:

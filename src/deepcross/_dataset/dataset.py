@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -11,16 +11,25 @@ import pyarrow as pa
 
 from deepcross._checks.leakage import ColumnStrength
 from deepcross._data import Column
+from deepcross._dataset.exchange import gathered, gathered_block
 from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._dataset.spool import Spool
 from deepcross._features.encoder import Encoder
 from deepcross._features.keys import scrambled
 from deepcross._features.layout import Inputs
-from deepcross._features.rows import GROUP, STATISTICS, TIME, outputs_of, positions_of, weights_of
+from deepcross._features.rows import (
+    GROUP,
+    TIME,
+    outputs_of,
+    positions_of,
+    weights_of,
+    with_weights,
+)
 from deepcross._settings import Recipe
 from deepcross._targets.loss import JointLoss
 from deepcross._targets.targets import Targets
 from deepcross._threads import Threads, even_slices
+from deepcross._world import ALONE, World
 
 FOLDS = 10  # A row's target statistics leave out a fold of at most a tenth of the rows.
 VALUE_DROPOUT = 0.005  # Share of values shown as unknown, so that the unknown embedding is trained.
@@ -43,8 +52,10 @@ class Dataset:
     encoder: Encoder
     targets: Targets
     loss: JointLoss
-    shards: list[Spool]  # Each is a random sample of the training rows.
-    valid: Spool
+    shards: list[Spool]  # This worker's part of each random sample of the training rows.
+    others_rows: Sequence[Sequence[int]] = ()  # For each other worker, the rows of its `shards`.
+    world: World = ALONE
+    valid: Spool  # Every worker has all these rows.
     metadata: TrainingMetadata
     # Held-out rows that are the newest are too valuable to lose, so a last pass trains on them.
     trains_on_valid_last: bool
@@ -55,7 +66,12 @@ class Dataset:
 
     @property
     def rows(self) -> int:
-        return sum(shard.rows for shard in self.shards)
+        """Of all workers."""
+        return sum(shard.rows for shard in self.shards) + sum(map(sum, self.others_rows))
+
+    def gathered(self) -> Self:
+        """The dataset as a single process has it. Every worker gets all the rows."""
+        return replace(self, shards=list(map(gathered, self.shards)), others_rows=(), world=ALONE)
 
     def for_recipe(self, recipe: Recipe) -> Self:
         """The dataset whose blocks hold the inputs of that recipe's members."""
@@ -66,49 +82,44 @@ class Dataset:
         encoder = self.encoder.map_fields(
             lambda field: field.with_embeddings(field.vocabulary.counts >= min_count)
         )
-        return replace(self, encoder=encoder, shards=[self.valid])
+        return replace(self, encoder=encoder, shards=[self.valid], others_rows=(), world=ALONE)
 
-    def epoch(
-        self, rng: np.random.Generator, threads: Threads, worker_rows: slice = slice(None)
-    ) -> Iterator[tuple[Block, int]]:
-        """Yield one worker's rows of each block, and the number of rows of all workers in it.
+    def epoch(self, rng: np.random.Generator, threads: Threads) -> Iterator[tuple[Block, int]]:
+        """Yield this worker's rows of each block, and the number of rows of all workers in it.
 
-        Each epoch has a new order, and so new folds.
+        Each epoch has a new order, and so new folds. A block has one length on all workers.
         """
         for number in rng.permutation(len(self.shards)):
             shard = self.shards[number].read()
             order = _shuffled(shard, rng)
-            blocks = max(1, round(len(shard) / self.shards[number].block_rows))
+            others = [rows[number] for rows in self.others_rows]
+            blocks = 1 if others else max(1, round(len(shard) / self.shards[number].block_rows))
             for part in _split(shard, order, blocks):
-                rows, inputs = self._out_of_fold(shard, order[part], worker_rows, threads)
+                sizes = [part.stop - part.start, *others]
+                rows, inputs = self._out_of_fold(shard, order[part], max(sizes), threads)
                 self._drop_values(inputs, rng.spawn(1)[0])
-                yield self._block(rows, inputs), part.stop - part.start
+                yield self._block(rows, inputs), sum(sizes)
 
     def _out_of_fold(
-        self, shard: pa.RecordBatch, order: np.ndarray, worker_rows: slice, threads: Threads
+        self, shard: pa.RecordBatch, order: np.ndarray, length: int, threads: Threads
     ) -> tuple[pa.RecordBatch, Inputs]:
-        """One worker's rows of a block, and their inputs."""
-
-        def folds(order: np.ndarray) -> list[slice]:
-            return _split(shard, order, math.ceil(FOLDS * len(order) / self.rows))
-
-        if GROUP not in shard.schema.names or STATISTICS in shard.schema.names:
-            rows = shard.take(order[worker_rows])
-            return rows, self.encoder.inputs(rows, threads, folds(order[worker_rows]))
-        # A group's rows go to several workers, and each must leave out all of them.
-        rows = self.encoder.with_statistics(shard.take(order), threads, folds(order))
-        rows = rows.take(np.arange(len(rows))[worker_rows])
-        return rows, self.encoder.inputs(rows, threads)
+        """A block's rows and their inputs. Copies of no weight fill it up to `length`."""
+        folds = _split(shard, order, math.ceil(FOLDS * len(order) / self.rows))
+        rows = shard.take(np.resize(order, length))
+        if length > len(order):
+            rows = with_weights(rows, weights_of(rows) * (np.arange(length) < len(order)))
+            folds.append(slice(len(order), length))
+        return rows, self.encoder.inputs(rows, threads, folds)
 
     def all_rows(self) -> Iterator[pa.RecordBatch]:
-        """The training rows and the validation rows."""
+        """This worker's training rows, and the validation rows."""
         for spool in (*self.shards, self.valid):
             yield from spool.blocks()
 
     def recent_rows(self) -> Iterator[pa.RecordBatch]:
         """The validation rows, and a sample of the rest: of their last day, if they have times."""
         yield from self.valid.blocks()
-        rows = next(self.shards[0].blocks())
+        rows = gathered_block(self.shards[0])
         if times := self.metadata.runs[-1].time_range:
             rows = rows.filter(rows[TIME].to_numpy() > times[1] - 1)
         if len(rows):

@@ -66,16 +66,16 @@ def _capped(keys: Spool, limits: np.ndarray) -> ClassCounts:
     for block in keys.blocks():
         labels = labels_of(block).astype(int)
         counts.add(labels, np.minimum(weights_of(block, float), limits[labels]))
-    return counts
+    return keys.world.sum(counts)
 
 
 def _sample(keys: Spool, label: int, share: float, rng: np.random.Generator) -> np.ndarray:
-    parts = []
+    parts = [np.empty(0)]
     for block in keys.blocks():
         weights = weights_of(block, float)
         is_kept = (labels_of(block) == label) & (weights > 0) & (rng.random(len(block)) < share)
         parts.append(weights[is_kept])
-    return np.concatenate(parts)
+    return keys.world.concatenate(np.concatenate(parts))
 
 
 def _are_alike(samples: list[np.ndarray]) -> bool:

@@ -1,4 +1,7 @@
-"""Three ways to hold out validation rows. Each is shown the batches of the log in order."""
+"""Three ways to hold out validation rows. Each is shown the batches of the log in order.
+
+The workers choose from the whole log together, and each is then shown only its own batches.
+"""
 
 import math
 from typing import Protocol
@@ -6,6 +9,7 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 
+from deepcross._dataset.resampling import Resampler
 from deepcross._dataset.spool import Spool
 from deepcross._features.keys import MISSING, scrambled
 from deepcross._features.rows import GROUP, TIME, labels_of
@@ -25,17 +29,13 @@ class Holdout(Protocol):
         """The positions of the held-out rows in the next batch."""
 
 
-def choose_holdout(
-    keys: Spool, counts: ClassCounts, settings: Settings, rng: np.random.Generator
-) -> Holdout:
+def choose_holdout(rows: Resampler, settings: Settings, rng: np.random.Generator) -> Holdout:
     """The latest rows if they have times, or else random ones. Groups stay whole."""
-    share = _held_out_share(counts, settings.valid_fraction)
+    keys, share = rows.keys, _held_out_share(rows.counts, settings.valid_fraction)
     columns = keys.columns
     if GROUP not in columns:
         return (
-            LatestHoldout(keys, share, rng)
-            if TIME in columns
-            else RandomHoldout(counts, share, rng)
+            LatestHoldout(keys, share, rng) if TIME in columns else RandomHoldout(rows, share, rng)
         )
     if TIME in columns:
         latest = GroupHoldout(keys, share, seed=settings.seed, latest=True)
@@ -57,10 +57,16 @@ class RandomHoldout:
 
     is_latest = False
 
-    def __init__(self, counts: ClassCounts, share: float, rng: np.random.Generator) -> None:
+    def __init__(self, rows: Resampler, share: float, rng: np.random.Generator) -> None:
+        drawn = rows.keys.world.broadcast_object(
+            lambda: [
+                rng.choice(n, _held_out_rows(n, share), replace=False) for n in rows.counts.rows
+            ]
+        )
         # For each stratum, the held-out rows' positions among its rows that are still to come.
         self._positions = [
-            rng.choice(rows, _held_out_rows(rows, share), replace=False) for rows in counts.rows
+            positions[positions >= earlier] - earlier
+            for positions, earlier in zip(drawn, rows.earlier_counts.rows, strict=True)
         ]
 
     def choose(self, batch: pa.RecordBatch) -> np.ndarray:
@@ -79,7 +85,7 @@ class LatestHoldout:
     is_latest = True
 
     def __init__(self, spool: Spool, share: float, rng: np.random.Generator) -> None:
-        wanted = _held_out_rows(spool.rows, share)
+        wanted = _held_out_rows(spool.world.sum(spool.rows), share)
         latest_times = np.empty(0)
         self._positions = np.empty(0, np.int64)  # Among the rows that are still to come.
         start = 0
@@ -90,6 +96,10 @@ class LatestHoldout:
             kept = np.sort(np.argsort(times, kind="stable")[-wanted:])
             latest_times, self._positions = times[kept], positions[kept]
             start += len(block)
+        by_rank = spool.world.all_gather_object(latest_times)
+        kept = np.sort(np.argsort(np.concatenate(by_rank), kind="stable")[-wanted:])
+        kept -= sum(map(len, by_rank[: spool.world.rank]))
+        self._positions = self._positions[kept[(kept >= 0) & (kept < len(latest_times))]]
 
     def choose(self, batch: pa.RecordBatch) -> np.ndarray:
         chosen, later = np.split(self._positions, [np.searchsorted(self._positions, len(batch))])
@@ -107,16 +117,25 @@ class GroupHoldout:
             chances: np.ndarray = scrambled(block[GROUP].to_numpy() ^ seed) / 2**64
             return np.array(block[TIME]) + TIE_BREAK_DAYS * chances if latest else chances
 
-        wanted = _held_out_rows(spool.rows, share)
+        wanted = _held_out_rows(spool.world.sum(spool.rows), share)
+
+        def highest(ranks: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            kept = np.argsort(ranks, kind="stable")[-wanted:]
+            return ranks[kept], groups[kept]
+
+        world = spool.world
         top_ranks, top_groups = np.empty(0), np.empty(0, np.int64)
         for block in spool.blocks():
-            top_ranks = np.append(top_ranks, ranks(block))
-            kept = np.argsort(top_ranks, kind="stable")[-wanted:]
-            top_ranks, top_groups = top_ranks[kept], np.append(top_groups, block[GROUP])[kept]
+            top_ranks, top_groups = highest(
+                np.append(top_ranks, ranks(block)), np.append(top_groups, block[GROUP])
+            )
+        top_ranks, top_groups = highest(world.concatenate(top_ranks), world.concatenate(top_groups))
         if latest:
+            reaches_back = np.zeros(len(top_groups), bool)
             for block in spool.blocks():
                 earlier = block[GROUP].to_numpy()[ranks(block) < top_ranks[0]]
-                top_groups = top_groups[~np.isin(top_groups, earlier)]
+                reaches_back |= np.isin(top_groups, earlier)
+            top_groups = top_groups[~world.reduce(reaches_back, np.logical_or)]
         self._groups = np.setdiff1d(top_groups, [MISSING])
         self.is_short = len(top_groups) < wanted / 2  # Most groups reach back in time.
 

@@ -26,6 +26,7 @@ from deepcross._errors import DeepcrossError
 from deepcross._features.encoder import Encoder
 from deepcross._features.feature import FeatureBuilder
 from deepcross._features.fields import count_ids
+from deepcross._features.history import spec as history_spec
 from deepcross._features.kinds.vector import KnownVectors
 from deepcross._features.layout import BLOCK_ROWS
 from deepcross._features.positions import Positions
@@ -34,6 +35,7 @@ from deepcross._settings import Role, Settings
 from deepcross._targets.labelled import LabelledLog
 from deepcross._targets.weights import Weighting
 from deepcross._threads import Threads
+from deepcross._world import World
 
 logger = logging.getLogger("deepcross")
 
@@ -49,7 +51,10 @@ class Origin:
 
 
 class LogReader:
-    """`read` leaves its results in `columns`, `encoder`, `metadata` and any `replay`."""
+    """`read` leaves its results in `columns`, `encoder`, `metadata` and any `replay`.
+
+    Each worker reads its own share of a log. Their summaries are merged, so all get those results.
+    """
 
     def __init__(
         self,
@@ -61,6 +66,7 @@ class LogReader:
         positions: Positions | None,
         scratch: Path,
         threads: Threads,
+        world: World,
     ) -> None:
         self.columns = list(columns)
         encoder = origin.encoder or replace(Encoder.create(columns, settings), positions=positions)
@@ -71,6 +77,7 @@ class LogReader:
         self.is_update = origin.encoder is not None
         self._scratch = scratch
         self._threads = threads
+        self.world = world
 
         self.time = column_named(columns, settings.time)
         self.group = column_with_role(columns, Role.group)
@@ -111,7 +118,9 @@ class LogReader:
         if self.replay:
             self.replay.add_training_events(new_keys)
         is_sampled = rows.keys is twins.keys and not (self.group or impression_weight)
-        seen = twins.sample if is_sampled else RowSample.of(map(keyed, rows.keys.blocks()))
+        seen = twins.sample
+        if not is_sampled:
+            seen = RowSample.of(map(keyed, rows.keys.blocks()), self.world)
 
         self._resample(rows, twins, impression_weight, train.log.name)
         click_weight = impression_weight or rows.counts.click_weight
@@ -144,6 +153,7 @@ class LogReader:
             )
             if not self.group:
                 rows.give_groups(partial(twin_keys, self.encoder))
+        _unite_history_groups(rows)
         if rows.keys is not rows.original:
             self._recount(rows)
             rows.original.clear()
@@ -152,7 +162,9 @@ class LogReader:
         """Scan the log, and build the vocabularies."""
         max_values = self._settings.max_values
         builders = [
-            FeatureBuilder(feature, max_values=max_values, decay=self.metadata.decay())
+            FeatureBuilder(
+                feature, max_values=max_values, decay=self.metadata.decay(), world=self.world
+            )
             for feature in self.encoder.features
         ]
         rows = self._scan(train, [b.update for b in builders], is_training=True)
@@ -172,6 +184,7 @@ class LogReader:
         if valid.targets.starts_with_label:
             rows.counts.check(valid.place)
         rows.even_out(self._impression_weight(valid, rows))
+        _unite_history_groups(rows)
         return rows
 
     def _impression_weight(
@@ -196,7 +209,7 @@ class LogReader:
         is_training: bool,
     ) -> Resampler:
         name = "keys" if is_training else "valid-keys"
-        keys = Spool(self._scratch / name, self.encoder.layout.block_rows)
+        keys = Spool(self._scratch / name, self.encoder.layout.block_rows, self.world)
         weighting = Weighting.find(source, self._weight_column, self._settings.negative_rate)
         scanner = Scanner(
             source=source,
@@ -225,13 +238,13 @@ class LogReader:
         if valid_rows:
             later_keys = valid_rows.original.blocks()
         elif self.time or self.group:
-            holdout = choose_holdout(
-                rows.keys, rows.counts, self._settings, np.random.default_rng(0)
-            )
+            holdout = choose_holdout(rows, self._settings, np.random.default_rng(0))
             later_keys = (block.take(holdout.choose(block)) for block in rows.keys.blocks())
         else:
             return
-        found = non_recurring_columns(self.encoder, later_keys, were_counted=not valid_rows)
+        found = non_recurring_columns(
+            self.encoder, later_keys, self.world, were_counted=not valid_rows
+        )
         left_out = set(found) - set(names.match(self._settings.features, found).values())
         features = [f for f in self.encoder.features if f.column not in left_out]
         if not left_out or not features:
@@ -248,7 +261,7 @@ class LogReader:
             source=Path(train.log.name).name,
             file_digests=self._origin.file_digests,
             content_digest=updates.content_digest(rows.keys, self.encoder),
-            rows=rows.keys.rows,
+            rows=rows.total_rows,
             click_rate=rows.counts.click_rate,
             time_range=updates.time_range(rows.keys) if self.time else None,
         )
@@ -259,12 +272,12 @@ class LogReader:
         if unseen is None:
             return False
         rows.replace(unseen)
-        if dropped := run.rows - rows.keys.rows:
+        if dropped := run.rows - rows.total_rows:
             logger.warning(
                 f"skipping {dropped:,} of the {run.rows:,} rows of {run.source}: the model has "
                 "already been trained on them. To train on them again, give --allow-seen."
             )
-        if not rows.keys.rows:
+        if not rows.total_rows:
             raise updates.NothingNew
         return True
 
@@ -273,6 +286,7 @@ class LogReader:
         monitor = DriftMonitor(previous)
         for block in rows.keys.blocks():
             monitor.add(previous.encode_keys(block, self._threads))
+        monitor.merge(self.world)
         for warning in monitor.warnings(self.metadata.drift_baseline, is_update=True):
             logger.warning(warning)
         self.metadata = replace(self.metadata, drift_baseline=monitor.shares())
@@ -282,9 +296,10 @@ class LogReader:
             features = block.select(self.encoder.key_columns)  # Validation rows have no times.
             return KeyedRows(self.encoder.row_keys(features), labels_of(block))
 
-        check = OverlapCheck(RowSample.of(map(keyed, keys.blocks())))
+        check = OverlapCheck(RowSample.of(map(keyed, keys.blocks()), self.world))
         for block in valid_keys.blocks():
             check.add(keyed(block))
+        check.merge(self.world)
         if check.share:
             logger.warning(
                 f"{name}: about {check.share:.0%} of these validation rows are training rows too, "
@@ -296,13 +311,20 @@ class LogReader:
         """Give the vocabularies the counts of the resampled rows, in place of the original ones."""
         fields = self.encoder.fields.values()
         added, removed = (count_ids(fields, keys.blocks()) for keys in (rows.keys, rows.original))
+        changes = {field: self.world.sum(added[field] - removed[field]) for field in fields}
         self.encoder = self.encoder.map_fields(
-            lambda f: replace(f, vocabulary=f.vocabulary.recounted(added[f] - removed[f]))
+            lambda f: replace(f, vocabulary=f.vocabulary.recounted(changes[f]))
         )
+
+
+def _unite_history_groups(rows: Resampler) -> None:
+    """The rows of a group share one cutoff, so one worker must replay them all."""
+    if history_spec.GROUP in rows.keys.columns:
+        rows.bring_together(lambda block: block[history_spec.GROUP].to_numpy())
 
 
 def _check_classes(source: LabelledLog, rows: Resampler, *, will_hold_out: bool) -> None:
     if source.targets.starts_with_label:
         rows.counts.check(source.place, will_hold_out=will_hold_out)
-    elif not rows.counts.weights.any() or rows.keys.rows < 2 + will_hold_out:
+    elif not rows.counts.weights.any() or rows.total_rows < 2 + will_hold_out:
         raise DeepcrossError(f"{source.place}: too few rows have a weight.\nGive more rows.")

@@ -116,7 +116,7 @@ def _with_group_cutoffs(rows: Spool, threads: Threads) -> Iterator[pa.RecordBatc
 
     def hashes(block: pa.RecordBatch) -> np.ndarray:
         groups = block[GROUP].to_numpy()
-        return np.where(groups == MISSING, block[_NUMBER].to_numpy(), groups >> 32)
+        return np.asarray(np.where(groups == MISSING, block[_NUMBER].to_numpy(), groups >> 32))
 
     for block in blocks_by_hash(rows, hashes, threads):
         groups, cutoffs = block[GROUP].to_numpy(), block[CUTOFF].to_numpy()

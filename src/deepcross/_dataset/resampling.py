@@ -5,13 +5,14 @@ dropped where clicks are rare. A log that needs none of this is left as it is.
 """
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
 
 from deepcross._dataset import heavy_weights
-from deepcross._dataset.spool import Spool, blocks_by_hash
+from deepcross._dataset.exchange import exchanged, rank_of
+from deepcross._dataset.spool import RowNumbers, Spool, blocks_by_hash
 from deepcross._dataset.twins import Twins, twin_keys
 from deepcross._features.encoder import Encoder
 from deepcross._features.keys import MISSING
@@ -33,6 +34,8 @@ class Resampler:
 
     The weights always undo the sampling: `negative_rate` is the share of non-clicks that is left,
     relative to the clicks. The first spool is never cleared.
+
+    A worker holds only its own `keys`. The `counts`, and so every decision, are those of all.
     """
 
     def __init__(
@@ -45,13 +48,14 @@ class Resampler:
         seed: int,
         threads: Threads,
     ) -> None:
-        self.original = self.keys = keys
-        self.counts = counts
+        self.original = keys
+        self._world = keys.world
+        self._hold(keys, counts)
         self.negative_rate = 1.0
         self.has_thin_evidence = False  # Whether clicks were rare, or weights heavy.
         self._class_weights = np.array([negative_weight, 1.0])  # Already in the rows' weights.
         self._name = name
-        self._rng = np.random.default_rng([seed, 3])
+        self._rng = np.random.default_rng([seed, 3, self._world.rank])
         self._threads = threads
 
     def replace(self, blocks: Iterable[pa.RecordBatch]) -> None:
@@ -62,21 +66,45 @@ class Resampler:
             counts.add(labels_of(block), weights_of(block, float))
         if self.keys is not self.original:
             self.keys.clear()
-        self.keys, self.counts = keys, counts
+        self._hold(keys, counts)
+
+    def _hold(self, keys: Spool, own_counts: ClassCounts) -> None:
+        by_rank = self._world.all_gather_object(own_counts)
+        self.keys, self.counts = keys, sum(by_rank, ClassCounts())
+        self.earlier_counts = sum(by_rank[: self._world.rank], ClassCounts())  # On lower ranks.
+        keys.columns = max(
+            self._world.all_gather_object(keys.columns)
+        )  # A worker may have no rows.
+
+    @property
+    def total_rows(self) -> int:
+        return int(self.counts.rows.sum())
+
+    def bring_together(self, keys_of: RowNumbers) -> None:
+        """Move all the rows of a key to one worker. A row whose key is `MISSING` stays."""
+
+        def ranks(block: pa.RecordBatch) -> np.ndarray:
+            keys = keys_of(block)
+            return np.where(keys == MISSING, self._world.rank, rank_of(keys, self._world))
+
+        if self._world.is_distributed:
+            blocks = ((block, ranks(block)) for block in self.keys.blocks())
+            self.replace(exchanged(blocks, self._world, self._threads))
 
     def merge_copies(self, twins: Twins) -> None:
         """Keep one of each row's copies. It weighs as they did, relative to the other rows."""
         if (copies := twins.copies()) == 1:
             return
-        sample, rows = twins.sample, self.keys.rows
+        sample, rows = twins.sample, self.total_rows
         by_class = np.append(sample.clicks, sample.rows - sample.clicks)
         mean_copies = by_class.sum() / np.ceil(by_class / copies).sum()
+        self.bring_together(lambda block: twin_keys(twins.encoder, block))
         blocks = blocks_by_hash(
             self.keys, lambda b: twin_keys(twins.encoder, b) >> 32, self._threads
         )
         self.replace(_merged(b, twins.encoder, copies, mean_copies) for b in blocks)
         logger.info(
-            f"{self._name}: {rows - self.keys.rows:,} of {rows:,} rows repeat another row, label "
+            f"{self._name}: {rows - self.total_rows:,} of {rows:,} rows repeat another row, label "
             "and all. They were merged with it, so that no row is validated on its own copy."
         )
 
@@ -103,7 +131,7 @@ class Resampler:
         units = impression_weight * self._class_weights[labels_of(block).astype(int)]
         return np.asarray(np.round(weights_of(block, float) / units))
 
-    def give_groups(self, group_keys: Callable[[pa.RecordBatch], np.ndarray]) -> None:
+    def give_groups(self, group_keys: RowNumbers) -> None:
         def regrouped(block: pa.RecordBatch) -> pa.RecordBatch:
             others = [name for name in block.schema.names if name != GROUP]
             return block.select(others).append_column(GROUP, pa.array(group_keys(block)))
@@ -117,19 +145,20 @@ class Resampler:
             keys = block[GROUP].to_numpy()
             return np.where(keys == MISSING, self._rng.integers(1, 2**63, len(keys)), keys)
 
-        if any((block[GROUP].to_numpy() == MISSING).any() for block in self.keys.blocks()):
+        has_any = any((block[GROUP].to_numpy() == MISSING).any() for block in self.keys.blocks())
+        if any(self._world.all_gather_object(has_any)):
             self.give_groups(group_keys)
 
     def _expand_totals(self, impression_weight: float) -> None:
         """Give each impression its own row, or a sample of them if they are too many."""
         impression_weights = impression_weight * self._class_weights
         others, clicks = self.counts.weights / impression_weights
-        budget = max(EXPANDED_ROWS, EXPANSION_FACTOR * self.keys.rows)
+        budget = max(EXPANDED_ROWS, EXPANSION_FACTOR * self.total_rows)
         click_share = min(1.0, max(budget / 2 / clicks, budget / (clicks + others)))
         other_share = min(click_share, (budget - click_share * clicks) / others)
         self._sample(impression_weights / [other_share, click_share], by_weight=True)
         self.negative_rate *= other_share / click_share
-        sampled = f", of which a sample of {self.keys.rows:,} is used" if other_share < 1 else ""
+        sampled = f", of which a sample of {self.total_rows:,} is used" if other_share < 1 else ""
         logger.info(
             f"{self._name}: the rows are totals, of {others + clicks:,.0f} impressions{sampled}"
         )
@@ -140,6 +169,7 @@ class Resampler:
         for block in self.keys.blocks():
             found = weights_of(block, float) / self._class_weights[labels_of(block).astype(int)]
             weights = np.union1d(weights, found[found > 0])[:1000]
+        weights = np.unique(self._world.concatenate(weights))[:1000]
         for unit in weights[0] / np.arange(1, 1001):
             if np.allclose(weights / unit, np.round(weights / unit), rtol=1e-7, atol=1e-4):
                 return float(unit)

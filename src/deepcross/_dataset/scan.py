@@ -52,7 +52,7 @@ class Scanner:
         writing: Future[None] | None = None  # A batch is written while the next one is read.
         try:
             with progress("Reading") as advance:
-                for labelled in self.source.batches(columns):
+                for labelled in spool.world.keeping_in_touch(self.source.batches(columns)):
                     batch, labels, *_ = labelled
                     self._check_outputs(labelled)
                     weights = self.weighting.weights(labelled)
@@ -72,6 +72,7 @@ class Scanner:
         finally:
             if writing:
                 writing.result()
+        self.source.log.merge_findings()
         return counts
 
     def _check_outputs(self, rows: LabelledBatch) -> None:

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from deepcross._features.keys import KeyIndex, combined_keys
 from deepcross._jit import kernel
 from deepcross._threads import Threads
+from deepcross._world import ALONE, World
 
 MAX_COLUMNS = 40  # Only the strongest columns are combined, so a wide log costs no more.
 MAX_FIELDS_COMBINED = 4
@@ -33,6 +34,7 @@ def choose_combinations(
     limit: int,
     binned: Set[str],
     threads: Threads,
+    world: World = ALONE,
 ) -> list[Combination]:
     """Up to `limit` combinations of the fields in `ids`, followed by the single fields.
 
@@ -51,7 +53,8 @@ def choose_combinations(
         return regression.gain(groups(candidate)) - binned_fields * BINNED_PENALTY
 
     def scores(candidates: list[Combination]) -> dict[Combination, float]:
-        return dict(zip(candidates, threads.map(score, candidates), strict=True))
+        own = threads.map(score, candidates[world.own_part(len(candidates))])
+        return dict(zip(candidates, world.sum(own), strict=True))
 
     def best_of(gains: dict[Combination, float], count: int) -> list[Combination]:
         return sorted(gains, key=lambda candidate: -gains[candidate])[:count]

@@ -1,5 +1,6 @@
 """Rows in a scratch file."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from deepcross._threads import Threads
+from deepcross._world import ALONE, World
 
 # The most spools that a log is scattered over at once, since a small write is slow. Those of a
 # longer log are each `divided` again.
@@ -20,22 +22,24 @@ RowNumbers = Callable[[pa.RecordBatch], np.ndarray]  # Gives an integer for each
 class Spool:
     """An Arrow stream on disk that grows by appending. It keeps no file open.
 
-    It is read back in blocks of about `block_rows`.
+    It is read back in blocks of about `block_rows`. Each worker of its `world` has a spool of the
+    same name, with other rows.
     """
 
-    def __init__(self, path: Path, block_rows: int) -> None:
+    def __init__(self, path: Path, block_rows: int, world: World = ALONE) -> None:
         self.path = path
         self.block_rows = block_rows
+        self.world = world
         self.rows = 0
         self.columns: list[str] = []
 
     def sibling(self, name: str) -> "Spool":
         """A new, empty spool in the same folder."""
-        return Spool(self.path.with_name(name), self.block_rows)
+        return Spool(self.path.with_name(name), self.block_rows, self.world)
 
-    def empty_shards(self, name: str) -> list["Spool"]:
-        """New spools to scatter these rows over: one for each block, up to `MAX_SHARDS`."""
-        count = min(math.ceil(self.rows / self.block_rows), MAX_SHARDS)
+    def empty_shards(self, name: str, rows: int) -> list["Spool"]:
+        """New spools to scatter so many rows over: one for each block, up to `MAX_SHARDS`."""
+        count = min(math.ceil(rows / self.block_rows), MAX_SHARDS)
         return [self.sibling(f"{name}-{number}") for number in range(count)]
 
     def append(self, batch: pa.RecordBatch) -> None:
@@ -78,10 +82,18 @@ def scatter(
     batch: pa.RecordBatch, destinations: np.ndarray, spools: Sequence[Spool], threads: Threads
 ) -> None:
     """Append row `i` to `spools[destinations[i]]`."""
+    parts = split(batch, destinations, len(spools), threads)
+    threads.map(lambda i: spools[i].append(parts[i]), range(len(spools)))
+
+
+def split(
+    batch: pa.RecordBatch, destinations: np.ndarray, count: int, threads: Threads
+) -> list[pa.RecordBatch]:
+    """The rows for each of so many destinations."""
     order = np.argsort(destinations, kind="stable")
-    edges = np.searchsorted(destinations[order], np.arange(len(spools) + 1))
+    edges = np.searchsorted(destinations[order], np.arange(count + 1))
     batch = pa.record_batch(threads.map(lambda c: c.take(order), batch.columns), batch.schema)
-    threads.map(lambda i: spools[i].append(batch[edges[i] : edges[i + 1]]), range(len(spools)))
+    return [batch[start:stop] for start, stop in itertools.pairwise(edges)]
 
 
 def parts_needed(rows: int, block_rows: int) -> int:
@@ -102,7 +114,7 @@ def divided(spool: Spool, parts: int, hashes: RowNumbers, threads: Threads) -> l
 
 def blocks_by_hash(spool: Spool, hashes: RowNumbers, threads: Threads) -> Iterator[pa.RecordBatch]:
     """The rows in blocks that each hold all the rows of a hash."""
-    shards = spool.empty_shards(f"{spool.path.name}-by-hash")
+    shards = spool.empty_shards(f"{spool.path.name}-by-hash", spool.rows)
     for block in spool.blocks():
         scatter(block, hashes(block) % len(shards), shards, threads)
     for shard in shards:

@@ -70,10 +70,15 @@ class TrainingReplay:
         return measures
 
     def _add_events(self, keys: Spool, until: float) -> None:
+        """Any worker's event may count for a row, so each worker keeps them all."""
         columns = [*self.history.spec.row_columns, CLICKS, ROWS]
-        for block in keys.blocks():
+
+        def events(block: pa.RecordBatch) -> pa.RecordBatch:
             is_event = (times_of(block) <= until) & (block[ROWS].to_numpy() > 0)
-            self._events.append(block.select(columns).filter(is_event))
+            return block.select(columns).filter(is_event)
+
+        for block in keys.world.interleave(map(events, keys.blocks())):
+            self._events.append(block)
 
     def _rows(self, keys: pa.RecordBatch, lags: np.ndarray | float) -> pa.RecordBatch:
         columns = [*self.history.spec.row_columns, GROUP]
@@ -90,7 +95,8 @@ class TrainingReplay:
 def usual_lag(encoder: Encoder, valid: Spool) -> float:
     """The lag that hardly any of the encoded validation rows exceeds."""
     lag_feature = encoder.history_features[0]
-    lags = np.concatenate([lags_of(lag_feature.numbers(block)) for block in valid.blocks()])
+    own = [lags_of(lag_feature.numbers(block)) for block in valid.blocks()]
+    lags = np.concatenate(valid.world.sum(own))
     if np.isnan(lags).all():
         logger.warning(
             "no validation row has any history. Check that the times are right, and that the log "
@@ -113,13 +119,15 @@ def _random_lags(rows: pa.RecordBatch, rng: np.random.Generator) -> np.ndarray:
 
 def _last_time(rows: Spool) -> float:
     """The latest time that is no stray. A stray would make all later events seem counted."""
-    count = 2 + int(max(STRAY_GAPS) * rows.rows)
+    total_rows = rows.world.sum(rows.rows)
+    count = 2 + int(max(STRAY_GAPS) * total_rows)
     latest = np.empty(0)
     for block in rows.blocks():
         latest = np.sort(np.append(latest, times_of(block)))[-count:]
+    latest = np.sort(rows.world.concatenate(latest))[-count:]
     rows_after = np.arange(len(latest) - 1, 0, -1)
     is_stray = [
-        (np.diff(latest) > gap) & (rows_after <= 1 + share * rows.rows)
+        (np.diff(latest) > gap) & (rows_after <= 1 + share * total_rows)
         for share, gap in STRAY_GAPS.items()
     ]
     gaps = np.flatnonzero(np.any(is_stray, axis=0))

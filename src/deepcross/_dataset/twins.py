@@ -35,7 +35,7 @@ class Twins:
     @classmethod
     def count(cls, keys: Spool, encoder: Encoder) -> "Twins":
         blocks = (KeyedRows(twin_keys(encoder, block), labels_of(block)) for block in keys.blocks())
-        return cls(keys, encoder, RowSample.of(blocks))
+        return cls(keys, encoder, RowSample.of(blocks, keys.world))
 
     def are_opposite(self) -> bool:
         """Whether equal rows pair a click with a non-click more evenly than chance could.
@@ -88,15 +88,17 @@ class Twins:
 
         Where that accounts for the twins, their labels agree because the features decide them.
         """
-        rng = np.random.default_rng(0)
-        share = COLUMN_SAMPLE_ROWS / self.keys.rows
-        rows = pa.concat_batches([b.filter(rng.random(len(b)) < share) for b in self.keys.blocks()])
+        world = self.keys.world
+        rng, total_rows = np.random.default_rng([0, world.rank]), world.sum(self.keys.rows)
+        share = COLUMN_SAMPLE_ROWS / total_rows
+        own = [block.filter(rng.random(len(block)) < share) for block in self.keys.blocks()]
+        rows = pa.concat_batches(world.sum(own))
         chances = []
         others = [name for name in (TIME, GROUP) if name in rows.schema.names]
         for name in [*self.encoder.key_columns, *others]:
             _, counts = np.unique(row_keys([rows[name]], len(rows)), return_counts=True)
             chances.append((counts * (counts - 1)).sum() / (len(rows) * (len(rows) - 1)))
-        return self.keys.rows * math.prod(chances)
+        return total_rows * math.prod(chances)
 
 
 def twin_keys(encoder: Encoder, keys: pa.RecordBatch) -> np.ndarray:

@@ -36,11 +36,12 @@ def content_digest(keys: Spool, encoder: Encoder) -> str:
     for block in keys.blocks():
         columns = [encoder.row_keys(block), labels_of(block), weights_of(block)]
         total += int(row_keys(map(pa.array, columns), len(block)).sum())
-    return f"{total % 2**64:016x}"
+    return f"{keys.world.sum(total) % 2**64:016x}"
 
 
 def time_range(keys: Spool) -> tuple[float, float]:
     ends = [(np.min(block[TIME]), np.max(block[TIME])) for block in keys.blocks()]
+    ends = keys.world.sum(ends)
     return float(np.min(ends)), float(np.max(ends))
 
 
@@ -53,10 +54,11 @@ def unseen_rows(
     check = OverlapCheck(metadata.seen)
     for block in keys.blocks():
         check.add(keyed(block))
+    on_lower_ranks = check.merge(keys.world)
     if not (share := check.share):
         return None
     if metadata.seen.is_complete:
-        return _unseen_by_hash(keys, keyed, metadata.seen)
+        return _unseen_by_hash(keys, keyed, metadata.seen, on_lower_ranks)
     if run.time_range:
         return _unseen_by_time(keys, keyed, metadata.seen)
     if share >= ALL_SEEN_SHARE:
@@ -68,9 +70,11 @@ def unseen_rows(
     )
 
 
-def _unseen_by_hash(keys: Spool, keyed: KeyRows, seen: RowSample) -> Iterator[pa.RecordBatch]:
+def _unseen_by_hash(
+    keys: Spool, keyed: KeyRows, seen: RowSample, on_lower_ranks: np.ndarray
+) -> Iterator[pa.RecordBatch]:
     """A row is seen as many times as the model saw it. Further twins are new."""
-    unmatched = seen.rows.astype(float)
+    unmatched = np.maximum(seen.rows - on_lower_ranks, 0)
     for block in keys.blocks():
         rows = keyed(block)
         found, places = seen.find(rows.keys)
@@ -83,7 +87,9 @@ def _unseen_by_hash(keys: Spool, keyed: KeyRows, seen: RowSample) -> Iterator[pa
 def _unseen_by_time(keys: Spool, keyed: KeyRows, seen: RowSample) -> Iterator[pa.RecordBatch]:
     """The rows outside the times in which the sampled rows recur. A stray time widens nothing."""
     times = [block[TIME].to_numpy()[seen.find(keyed(block).keys)[0]] for block in keys.blocks()]
-    first, last = np.quantile(np.concatenate(times), [0.001, 0.999], method="nearest")
+    first, last = np.quantile(
+        np.concatenate(keys.world.sum(times)), [0.001, 0.999], method="nearest"
+    )
     for block in keys.blocks():
         days = block[TIME].to_numpy()
         yield block.filter((days < first) | (days > last))

@@ -14,8 +14,9 @@ from deepcross._features.fields import Field
 from deepcross._features.keys import text_keys
 from deepcross._features.layout import DenseSlot
 from deepcross._features.rows import ids_column, keys_column, map_items, values_column
-from deepcross._features.vocabulary import VocabularyBuilder
+from deepcross._features.vocabulary import Vocabulary, VocabularyBuilder
 from deepcross._settings import Role, Settings
+from deepcross._world import World
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -134,11 +135,18 @@ class Feature(ABC):
 class FeatureBuilder:
     """Counts the values of a feature's fields. Their earlier counts are kept, times `decay`."""
 
-    def __init__(self, feature: Feature, *, max_values: int, decay: float) -> None:
+    def __init__(self, feature: Feature, *, max_values: int, decay: float, world: World) -> None:
+        def known(vocabulary: Vocabulary) -> Vocabulary:
+            """The earlier counts go into the workers' sum once."""
+            if world.is_leader:
+                return vocabulary.decayed(decay)
+            return Vocabulary.empty(vocabulary.values.type)
+
         self._feature = feature
+        self._world = world
         self._builders = {
             field: feature.vocabulary_builder(
-                replace(field, vocabulary=field.vocabulary.decayed(decay)), max_values
+                replace(field, vocabulary=known(field.vocabulary)), max_values
             )
             for field in feature.fields
         }
@@ -153,7 +161,11 @@ class FeatureBuilder:
         return {keys_column(name): array for name, array in values.items()}
 
     def finish(self) -> Feature:
-        """The feature with its new vocabularies. New values have no embeddings yet."""
+        """The feature with the vocabularies of all workers. New values have no embeddings yet."""
+        for field, own in self._builders.items():
+            self._builders[field], *others = self._world.all_gather_object(own)
+            for other in others:
+                self._builders[field].merge(other)
         fields = (field.with_vocabulary(b.build()) for field, b in self._builders.items())
         return replace(self._feature, fields=tuple(fields))
 

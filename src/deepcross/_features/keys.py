@@ -121,6 +121,15 @@ class TopKCounter:
         _count(ids, known, self.counts, first_positions)
         return first_positions
 
+    def merge(self, other: "TopKCounter") -> np.ndarray:
+        """Add another's counts, and return the positions of the new keys among its keys."""
+        known = len(self.index)
+        ids = self.index.add(other.index.keys)
+        self.counts = np.pad(self.counts, (0, len(self.index) - known))
+        self.counts[ids - 1] += other.counts
+        self.has_dropped |= other.has_dropped
+        return np.flatnonzero(ids > known)
+
     @property
     def is_full(self) -> bool:
         return len(self.index) > 2 * max(self._limit, 2**15)

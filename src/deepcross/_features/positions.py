@@ -25,10 +25,10 @@ class Positions:
     slots: tuple[str, ...]
 
     @classmethod
-    def find(cls, column: str, batches: Iterable[Batch], source: str) -> Self:
+    def find(cls, column: str, parts: Iterable[pa.StringArray], source: str) -> Self:
         counts: Counter[str] = Counter()
-        for batch in batches:
-            counted = batch.categories(column).drop_null().value_counts()
+        for slots in parts:
+            counted = slots.drop_null().value_counts()
             counts.update(dict(zip(*(part.to_pylist() for part in counted.flatten()), strict=True)))
             if len(counts) > MAX_DISTINCT:
                 break

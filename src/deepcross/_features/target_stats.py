@@ -40,10 +40,22 @@ class TargetStatistic:
         ids = np.zeros(len(keys), np.int32)
         is_known = np.all(hashes, axis=0)
         ids[is_known] = self.index.add(keys[is_known])
+        self._make_room()
+        return ids
+
+    def summary(self) -> tuple[np.ndarray, np.ndarray]:
+        """The combinations' keys and the totals, for another statistic to `merge`."""
+        return self.index.keys, self.totals[: len(self.index) + 1]
+
+    def merge(self, keys: np.ndarray, totals: np.ndarray) -> None:
+        ids = self.index.add(keys)
+        self._make_room()
+        self.totals[np.append(0, ids)] += totals
+
+    def _make_room(self) -> None:
         if len(self.totals) <= len(self.index):  # Grow by doubling. `trim` frees the spare rows.
             more = 2 * len(self.index) - len(self.totals) + 1
             self.totals = np.pad(self.totals, ((0, more), (0, 0)))
-        return ids
 
     def trim(self, limit: int) -> None:
         """Keep the combinations with the most rows, the earliest on a tie."""

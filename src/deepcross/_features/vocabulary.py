@@ -142,6 +142,14 @@ class VocabularyBuilder:
             self._trim()
         return keys
 
+    def merge(self, other: Self) -> None:
+        """Add what another builder has counted. It must have started with no known values."""
+        self._missing += other._missing
+        new = self._counter.merge(other._counter)
+        self._values.append(pa.concat_arrays(other._values).take(new))
+        if self._counter.is_full:
+            self._trim()
+
     @property
     def has_dropped(self) -> bool:
         return self._counter.has_dropped

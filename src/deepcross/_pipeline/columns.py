@@ -65,7 +65,8 @@ def with_scalings(rows: LabelledLog, columns: list[Column]) -> LabelledLog:
     for output, target in enumerate(targets):
         if isinstance(target, NumberTarget):
             place = f'{rows.log.name}, column "{target.column}"'
-            targets[output] = replace(target, scaling=Scaling.fit(values(output), place))
+            scaling = Scaling.fit(rows.log.world.interleave(values(output)), place)
+            targets[output] = replace(target, scaling=scaling)
     return replace(rows, target=targets[0], others=tuple(targets[1:]))
 
 
@@ -73,4 +74,5 @@ def find_positions(rows: LabelledLog, columns: list[Column]) -> Positions | None
     if not (column := column_with_role(columns, Role.position)):
         return None
     batches = rows.log.batches([column], labelled=rows.labels is None)
-    return Positions.find(column, batches, rows.log.name)
+    slots = (batch.categories(column) for batch in batches)
+    return Positions.find(column, rows.log.world.interleave(slots), rows.log.name)

@@ -6,15 +6,16 @@ import json
 import logging
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from deepcross._data.readers.shares import different_jobs
 from deepcross._errors import DeepcrossError
 from deepcross._model import folder
 from deepcross._model.model import Model, Validation
 from deepcross._model.serialization import weights_digest
 from deepcross._pipeline import training
 from deepcross._pipeline.job import Job, prepare
-from deepcross._pipeline.sources import Source
+from deepcross._pipeline.sources import FileSource
 from deepcross._settings import Settings
 from deepcross._stores import PathOrUri, locate
 from deepcross._tables import stored
@@ -29,35 +30,38 @@ logger = logging.getLogger("deepcross")
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """What the user asked for. Nothing in it is open yet, so it can be sent to a new process."""
+    """What the user asked for."""
 
-    train: Source
-    valid: Source | None = None
+    train: FileSource
+    valid: FileSource | None = None
     settings: Settings
     explicit_settings: Collection[str] = ()  # See `prepare`.
     init_model: PathOrUri | None = None
     out: PathOrUri
     resume: bool = False
 
-    def execute(self, init_method: str = "env://") -> Validation | None:
+    def execute(self, init_method: str) -> Validation | None:
         """Do this worker's part. The leader saves the model and returns its validation metrics."""
         on_gpus = choose_device(self.settings).type == "cuda"
         with limit_library_threads(self.settings.threads), ExitStack() as until_saved:
             with process_group(on_gpus=on_gpus, init_method=init_method) as group:
-                if group.is_leader:
-                    # This comes first: it also guards the checkpoint, and a model updated in place.
-                    save = until_saved.enter_context(folder.reserve(self.out))
-                else:
+                if not group.is_leader:
                     logger.setLevel(logging.ERROR)
-                init_model = None if self.init_model is None else folder.load(self.init_model)
-                job = prepare(
-                    self.train,
-                    self.valid,
-                    self.settings,
-                    init_model=init_model,
-                    explicit_settings=self.explicit_settings,
-                )
-                checkpoint = self._checkpoint(job, group) if job else None
+                with group.reading_together():
+                    if group.is_leader:
+                        # First, since it also guards the checkpoint and a model updated in place.
+                        save = until_saved.enter_context(folder.reserve(self.out))
+                    init_model = None if self.init_model is None else folder.load(self.init_model)
+                    self._check_same_command(init_model, group)
+                    valid = replace(self.valid, world=group) if self.valid else None
+                    job = prepare(
+                        replace(self.train, world=group),
+                        valid,
+                        self.settings,
+                        init_model=init_model,
+                        explicit_settings=self.explicit_settings,
+                    )
+                    checkpoint = self._checkpoint(job, valid, group) if job else None
                 model = train_with_checkpoint(job, group, checkpoint) if job else init_model
             if not group.is_leader:
                 return None
@@ -68,14 +72,24 @@ class Run:
         logger.info(f"wrote the model to {self.out}{', unchanged' if model is init_model else ''}")
         return model.validations
 
-    def _checkpoint(self, job: Job, group: ProcessGroup) -> Checkpoint | None:
+    def _check_same_command(self, init_model: Model | None, group: ProcessGroup) -> None:
+        """Workers that would not take the same steps must not start to exchange rows."""
+        facts = (
+            _shared_settings(self.settings),
+            sorted(self.explicit_settings),
+            (self.train.label, self.train.is_number, self.train.dialect, self.valid is None),
+            init_model and init_model.metadata.runs,
+        )
+        if len(set(group.all_gather_object(repr(facts)))) > 1:
+            raise different_jobs()
+
+    def _checkpoint(
+        self, job: Job, valid: FileSource | None, group: ProcessGroup
+    ) -> Checkpoint | None:
         """The leader's checkpoint, once it is clear that all workers were given the same job."""
-        identity = job_identity(job, self.valid.digests if self.valid else (), group.world_size)
+        identity = job_identity(job, valid.digests if valid else (), group.world_size)
         if len(set(group.all_gather_object(identity))) > 1:
-            raise DeepcrossError(
-                "the workers were given different data or settings.\n"
-                "Give each the same command and all the files: it takes its own share of the rows."
-            )
+            raise different_jobs()
         is_restart = any(group.all_gather_object(was_restarted()))
         if not group.is_leader:
             return None
@@ -88,18 +102,23 @@ class Run:
 
 
 def job_identity(job: Job, valid_digests: Sequence[str], world_size: int) -> str:
-    """A hash of all that decides the result. Each machine may have its own folder and cores."""
+    """A hash of all that decides the result."""
     facts = {
         "train": job.file_digests,
         "valid": valid_digests,
         "columns": job.columns,
         "tables": list(map(stored.content_digest, job.tables)),
-        "settings": job.settings.updated({"scratch": "", "threads": "auto"}),
+        "settings": _shared_settings(job.settings),
         "init_model": job.init_model
         and (weights_digest(job.init_model), repr(job.init_model.targets)),
         "world_size": world_size,
     }
     return hashlib.sha256(json.dumps(facts, default=dataclasses.asdict).encode()).hexdigest()
+
+
+def _shared_settings(settings: Settings) -> Settings:
+    """Each machine may have its own folder and cores."""
+    return settings.updated({"scratch": "", "threads": "auto"})
 
 
 def train_with_checkpoint(

@@ -19,6 +19,7 @@ from deepcross._targets.labelled import LabelledLog
 from deepcross._targets.number import NumberTarget
 from deepcross._targets.target import Target
 from deepcross._targets.targets import Targets
+from deepcross._world import ALONE, World
 
 logger = logging.getLogger("deepcross")
 
@@ -66,10 +67,11 @@ class FileSource:
     label: str | None = None  # The first output's column, which a schema makes optional.
     is_number: bool = False  # Whether that is a target, and not a label.
     scratch: str = ""  # For the copies of a store's objects that hashing makes.
+    world: World = ALONE  # The workers that share the files.
 
     @property
     def digests(self) -> tuple[str, ...]:
-        hash_files(self._parts, self.scratch)
+        hash_files(self._parts, self.scratch, self.world)
         return tuple(part.digest for part in self._parts)
 
     def selected(self, settings: Settings, schema: Schema | None = None) -> Self:
@@ -111,6 +113,7 @@ class FileSource:
             partitions=settings.partitions,
             scratch=settings.scratch,
             name=describe(self.paths),
+            world=self.world,
         )
         if not schema:
             _check_unread_partitions(log, [*expected, *settings.features])
@@ -180,7 +183,7 @@ def further_targets(settings: Settings, first: str) -> tuple[Target, ...]:
 
 def _check_unread_partitions(log: Log, named: Sequence[str]) -> None:
     """Raise if a setting names a column that only --partitions would add."""
-    first = log.parts[0]
-    for name in named:
-        if names.is_among(name, first.partition) and not names.is_among(name, log.columns):
-            raise missing_column(name, log.columns, first.file.name)
+    for first in log.parts[:1]:  # A worker may have none.
+        for name in named:
+            if names.is_among(name, first.partition) and not names.is_among(name, log.columns):
+                raise missing_column(name, log.columns, first.file.name)

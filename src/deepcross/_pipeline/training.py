@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from deepcross._checks.leakage import suspicious_model_warning
@@ -24,7 +24,7 @@ from deepcross._settings import Role, Settings
 from deepcross._targets.target import AnyMetrics, ScoredRows
 from deepcross._targets.targets import Targets
 from deepcross._threads import Threads, cores
-from deepcross._training.blending import Blend, linear_member
+from deepcross._training.blending import Blend, linear_member, may_blend
 from deepcross._training.checkpoint import Checkpoint
 from deepcross._training.distributed import ProcessGroup
 from deepcross._training.ensemble import EnsembleTraining
@@ -70,21 +70,22 @@ def build_dataset(job: Job, *, group: ProcessGroup = SINGLE_PROCESS) -> Iterator
         origin = replace(
             origin, encoder=model.encoder, metadata=model.metadata, parent=weights_digest(model)
         )
-    with scratch_folder(job.settings.scratch) as scratch:
-        settings, threads = job.settings.in_effect(), _threads(job.settings, group)
-        reader = LogReader(
-            columns=job.columns,
-            settings=settings,
-            origin=origin,
-            positions=job.positions,
-            known_vectors=_known_vectors(job),
-            scratch=scratch,
-            threads=threads,
-        )
-        builder = DatasetBuilder(
-            reader, settings=settings, threads=threads, broadcast_object=group.broadcast_object
-        )
-        dataset = builder.build(job.train, job.valid)
+    assert job.train.log.world.world_size == group.world_size  # Each has opened only its share.
+    settings, threads = job.settings.in_effect(), _threads(job.settings, group)
+    with ExitStack() as stack:
+        with group.reading_together():
+            reader = LogReader(
+                columns=job.columns,
+                settings=settings,
+                origin=origin,
+                positions=job.positions,
+                known_vectors=_known_vectors(job),
+                scratch=stack.enter_context(scratch_folder(job.settings.scratch)),
+                threads=threads,
+                world=group,
+            )
+            builder = DatasetBuilder(reader, settings=settings, threads=threads)
+            dataset = builder.build(job.train, job.valid)
         logger.info(f"{dataset.rows:,} rows to train on, and {dataset.valid.rows:,} to validate on")
         yield dataset
 
@@ -113,9 +114,10 @@ def fit(
         members, history = ensemble.run()
         scored = score_validation_rows(members, dataset, threads)
         targets = dataset.targets.calibrated(scored, is_update=job.init_model is not None)
-        blend = (
-            None if job.init_model else Blend.choose(dataset, settings, scored, targets, threads)
-        )
+        blend = None
+        if not job.init_model and may_blend(dataset, settings):
+            dataset = dataset.gathered()  # They are few, and the regression needs them all.
+            blend = Blend.choose(dataset, settings, scored, targets, threads)
         if blend:
             scored, targets = blend.scored, dataset.targets.recentered(blend.scored)
         metrics, loss = targets.metrics(scored), targets.mean_loss(scored)

@@ -1,75 +1,112 @@
-"""Execute a run in several processes on this machine, as torchrun would start them."""
+"""Do a task in several processes on this machine, as torchrun would start them.
 
-import logging
+This process only waits for them, so it spends no time or memory on torch.
+"""
+
+import atexit
+import gc
 import multiprocessing
 import os
 import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from multiprocessing.queues import SimpleQueue
-
-from torch.multiprocessing.spawn import ProcessExitedException, start_processes
+from multiprocessing.connection import Connection, wait
+from typing import TypeVar, cast
 
 from deepcross._errors import DeepcrossError
 from deepcross._files import scratch_folder
-from deepcross._model.model import Validation
-from deepcross._pipeline.runs import Run
-from deepcross._training.distributed import is_under_torchrun
+from deepcross._world import LostWorker, is_under_torchrun
 
 GRACE_SECONDS = 10  # For a stopped worker to remove its scratch files.
 
+Result = TypeVar("Result")
 WorkerContext = Callable[[], AbstractContextManager[None]]
 
 
 def execute_on_workers(
-    run: Run, world_size: int, *, worker_context: WorkerContext = nullcontext
-) -> Validation:
-    """Return the model's validation metrics. If one worker fails, the others are stopped.
+    task: Callable[[str], Result],
+    world_size: int,
+    *,
+    scratch: str,
+    worker_context: WorkerContext = nullcontext,
+) -> Result:
+    """Return the leader's result. If one worker fails, the others are stopped.
 
-    A new process inherits no logging setup, so each worker runs inside a `worker_context`.
+    The task is given the `init_method` of the process group. A new process inherits no logging
+    setup, so each worker runs inside a `worker_context`.
     """
     if is_under_torchrun():
         raise DeepcrossError("torchrun has already started the workers.\nLeave out --workers.")
-    logging.getLogger("torch.multiprocessing.spawn").setLevel(logging.ERROR)
     spawn = multiprocessing.get_context("spawn")
-    results: SimpleQueue[Validation] = spawn.SimpleQueue()
-    errors: SimpleQueue[str] = spawn.SimpleQueue()
-    with scratch_folder(run.settings.scratch) as scratch:
-        init_method = f"file://{(scratch.absolute() / 'rendezvous').as_posix()}"
-        arguments = run, world_size, init_method, worker_context, results, errors
-        workers = start_processes(_work, arguments, nprocs=world_size, join=False)
+    with scratch_folder(scratch) as folder:
+        init_method = f"file://{(folder.absolute() / 'rendezvous').as_posix()}"
+        processes, pipes = [], []
+        outcomes: dict[int, object] = {}
         try:
-            while not workers.join():
-                pass
-        except ProcessExitedException as ending:
-            cause = f"worker {ending.error_index} was stopped.\nStart the job again with --resume."
-            raise DeepcrossError(cause if errors.empty() else errors.get()) from None
+            for rank in range(world_size):
+                pipe, sender = spawn.Pipe(duplex=False)
+                with sender:  # Only the worker may hold it open, so that its death closes the pipe.
+                    arguments = task, rank, world_size, init_method, worker_context, sender
+                    process = spawn.Process(target=_work, args=arguments)
+                    process.start()
+                processes.append(process)
+                pipes.append(pipe)
+            outcomes = _outcomes(pipes)
         finally:
-            for process in workers.processes:
-                process.terminate()
+            for rank, process in enumerate(processes):
+                if rank not in outcomes:
+                    process.terminate()
+            for process in processes:
                 process.join(GRACE_SECONDS)
                 process.kill()
-    return results.get()
+    if errors := [outcome for outcome in outcomes.values() if isinstance(outcome, Exception)]:
+        raise min(errors, key=lambda error: isinstance(error, LostWorker))  # That is a symptom.
+    return cast(Result, outcomes[0])
+
+
+def _outcomes(pipes: Sequence[Connection]) -> dict[int, object]:
+    """Each rank's result or error. After an error, the others have a short time to report."""
+    outcomes: dict[int, object] = {}
+    waiting, timeout = list(pipes), None
+    while waiting and (ready := wait(waiting, timeout)):
+        rank = pipes.index(ready[0])
+        waiting.remove(pipes[rank])
+        try:
+            outcomes[rank] = pipes[rank].recv()
+        except EOFError:
+            message = f"worker {rank} was stopped.\nStart the job again with --resume."
+            return outcomes | {rank: DeepcrossError(message)}
+        if isinstance(outcomes[rank], Exception):
+            timeout = GRACE_SECONDS
+    return outcomes
 
 
 def _work(
+    task: Callable[[str], object],
     rank: int,
-    run: Run,
     world_size: int,
     init_method: str,
     worker_context: WorkerContext,
-    results: "SimpleQueue[Validation]",
-    errors: "SimpleQueue[str]",
+    parent: Connection,
 ) -> None:
     os.environ["RANK"] = os.environ["LOCAL_RANK"] = str(rank)
     os.environ["WORLD_SIZE"] = os.environ["LOCAL_WORLD_SIZE"] = str(world_size)
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     signal.signal(signal.SIGINT, lambda number, _: sys.exit(128 + number))
+    atexit.register(gc.freeze)  # A last collection of torch's objects would take half a second.
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
     with worker_context():
         try:
-            if metrics := run.execute(init_method):
-                results.put(metrics)
-        except DeepcrossError as error:
-            errors.put(str(error))
-            sys.exit(1)
+            outcome = task(init_method)
+        except (DeepcrossError, OSError) as error:
+            outcome = error
+    parent.send(outcome)
+
+
+def _stop_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os.kill(os.getpid(), signal.SIGINT)

@@ -10,6 +10,7 @@ from deepcross._data.values.cells import quote
 from deepcross._errors import DeepcrossError
 from deepcross._features.keys import text_keys
 from deepcross._tables.table import NO_MATCH, Table
+from deepcross._world import World
 
 LOW_SHARE = 0.9  # Of the rows, or after training, of the share that matched then.
 
@@ -46,6 +47,11 @@ class Matches:
         self._matched += len(batch) - len(unmatched)
         if len(unmatched) and not self._example:
             self._example = self._describe(batch.take(unmatched[:1]))
+
+    def merge(self, world: World) -> None:
+        """Add what the other workers have counted."""
+        self._rows, self._matched = world.sum(self._rows), world.sum(self._matched)
+        self._example = world.reduce(self._example, lambda first, later: first or later)
 
     def check(self) -> None:
         """Refuse a table that matches no row of a training log. Otherwise `report`."""
@@ -86,4 +92,6 @@ def count_matches(log: Log, tables: Sequence[Table], *, labelled: bool) -> list[
     for batch in log.unjoined.batches(list(columns), labelled=labelled) if tables else ():
         for count in counts:
             count.add(batch)
+    for count in counts:
+        count.merge(log.world)
     return counts

@@ -39,6 +39,14 @@ class ClassCounts:
         squares = None if weights is None else np.square(weights, dtype=float)
         self.squares += np.bincount(classes, squares, minlength=2)
 
+    def __add__(self, other: "ClassCounts") -> "ClassCounts":
+        return ClassCounts(
+            rows=self.rows + other.rows,
+            weights=self.weights + other.weights,
+            squares=self.squares + other.squares,
+            weighted_rows=self.weighted_rows + other.weighted_rows,
+        )
+
     @property
     def click_rate(self) -> float:
         return float(self.weights[1] / self.weights.sum())

@@ -31,6 +31,7 @@ class Weighting:
             counts = ClassCounts()
             for rows in source.batches([column]):
                 counts.add(~rows.is_negative, rows.batch.weights(column))
+            counts = source.log.world.sum(counts)
             negative, positive = counts.weights / np.maximum(counts.rows, 1)
             if positive / RATIO_TOLERANCE < negative * negative_rate < positive * RATIO_TOLERANCE:
                 logger.warning(

@@ -47,8 +47,6 @@ class Blend:
         threads: Threads,
     ) -> Self | None:
         """The blend that the validation rows advise, or None if the networks should stand alone."""
-        if not _may_help(dataset, settings):
-            return None
         training_rows = (rows for shard in dataset.shards for rows in shard.blocks())
         linear = linear_member(dataset, training_rows, settings, threads)
         linear_outputs = score_validation_rows([linear], dataset, threads).outputs
@@ -85,7 +83,7 @@ def linear_member(
     return member
 
 
-def _may_help(dataset: Dataset, settings: Settings) -> bool:
+def may_blend(dataset: Dataset, settings: Settings) -> bool:
     rows = dataset.rows + dataset.valid.rows
     fits = rows <= MAX_ROWS and rows * dataset.encoder.layout.dense_width <= MAX_DENSE_VALUES
     head_sees_input = settings.structure in ("parallel", "cross-only")

@@ -3,11 +3,12 @@
 import os
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from typing import TypeVar
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch.distributed import PrefixStore, Store  # type: ignore[attr-defined]
@@ -15,45 +16,69 @@ from torch.distributed.constants import default_pg_timeout
 from torch.distributed.rendezvous import rendezvous
 
 from deepcross._errors import DeepcrossError
+from deepcross._training.reporting import notes_through_leader
+from deepcross._world import LostWorker, World, is_under_torchrun
 
 Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
-class ProcessGroup:
+class _Failure:
+    """What a worker that has failed sends to an all-gather, in place of its value."""
+
+    error: DeepcrossError | OSError
+
+
+class _SomeWorkerFailed(Exception):
+    """Its argument is the error of the first that did."""
+
+
+@dataclass(frozen=True)
+class ProcessGroup(World):
     """Collective operations. Every worker must call them in the same order."""
 
-    rank: int = 0
-    world_size: int = 1
     local_world_size: int = 1  # The workers on this machine.
-
-    @property
-    def is_leader(self) -> bool:
-        return self.rank == 0
-
-    @property
-    def is_distributed(self) -> bool:
-        return self.world_size > 1
-
-    @property
-    def worker_rows(self) -> slice:
-        """This worker's rows of a block."""
-        return slice(self.rank, None, self.world_size)
-
-    def broadcast_object(self, compute: Callable[[], Value]) -> Value:
-        """Call `compute` on the leader alone, and return its result on every worker."""
-        objects: list[Any] = [compute() if self.is_leader else None]
-        if self.is_distributed:
-            with _reporting_lost_workers():
-                dist.broadcast_object_list(objects, src=0, device=torch.device("cpu"))
-        return cast(Value, objects[0])
 
     def all_gather_object(self, value: Value) -> list[Value]:
         values = [value] * self.world_size
         if self.is_distributed:
             with _reporting_lost_workers():
                 dist.all_gather_object(values, value)
+        for other in values:
+            if isinstance(other, _Failure):
+                raise _SomeWorkerFailed(other.error)
         return values
+
+    def all_to_all(self, messages: Sequence[np.ndarray]) -> list[np.ndarray]:
+        sent = list(map(len, messages))
+        sizes = [others[self.rank] for others in self.all_gather_object(sent)]
+        received = torch.empty(sum(sizes), dtype=torch.uint8)
+        with _reporting_lost_workers():
+            dist.all_to_all_single(
+                received, torch.from_numpy(np.concatenate(messages)), sizes, sent
+            )
+        return [message.numpy() for message in received.split(sizes)]
+
+    @contextmanager
+    def reading_together(self) -> Iterator[None]:
+        """If one worker fails in the `with` block, all raise its error. Notes go to the leader.
+
+        The block may use only the operations of `World`. Each of those starts with an all-gather,
+        so a worker that has failed can answer whichever comes next.
+        """
+        if not self.is_distributed:
+            yield
+            return
+        try:
+            try:
+                with notes_through_leader(self):
+                    yield
+            except LostWorker:
+                raise
+            except (DeepcrossError, OSError) as error:
+                self.all_gather_object(_Failure(error))
+        except _SomeWorkerFailed as failed:
+            raise failed.args[0] from None
 
     def broadcast(self, tensors: Iterable[torch.Tensor]) -> None:
         """Overwrite each tensor with the leader's."""
@@ -98,10 +123,6 @@ class ProcessGroup:
                     input_split_sizes=[length] * self.world_size,
                 )
         return gathered
-
-
-def is_under_torchrun() -> bool:
-    return "WORLD_SIZE" in os.environ and "RANK" in os.environ
 
 
 def was_restarted() -> bool:
@@ -168,7 +189,7 @@ def _reporting_lost_workers() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        raise DeepcrossError(
+        raise LostWorker(
             f"lost touch with another worker ({str(error).splitlines()[0]:.150}).\n"
             "Start the job again with --resume."
         ) from None

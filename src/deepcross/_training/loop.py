@@ -131,7 +131,7 @@ class TrainingLoop:
         for epoch in range(self._progress.rows // plan.rows, plan.epochs):
             rng = np.random.default_rng([plan.settings.seed, 2, epoch])
             rows_so_far = epoch * plan.rows
-            for block, rows in self._dataset.epoch(rng, self._threads, plan.group.worker_rows):
+            for block, rows in self._dataset.epoch(rng, self._threads):
                 worker_rng = rng.spawn(plan.group.world_size)[plan.group.rank]
                 for segment in self._split(block, rows, worker_rng):
                     rows_so_far += segment.rows
@@ -140,10 +140,8 @@ class TrainingLoop:
 
     def _split(self, block: Block, rows: int, rng: np.random.Generator) -> Iterator[Segment]:
         """Cut this worker's part of a block into segments. All workers' parts hold `rows`."""
-        plan, workers = self._plan, self._plan.group.world_size
-        length = math.ceil(rows / workers)
-        padding = np.full(length - len(block.labels), -1)  # So that all workers take as many steps.
-        orders = [np.append(plan.shuffled(block, rng), padding) for _ in self._trainers]
+        plan, length = self._plan, len(block.labels)
+        orders = [plan.shuffled(block, rng) for _ in self._trainers]
         steps = math.ceil(plan.rows / AVERAGINGS_PER_EPOCH / plan.batch_size)
         segment_length = steps * plan.local_batch_size
         for start in range(0, length, segment_length):
@@ -151,7 +149,7 @@ class TrainingLoop:
                 block=block,
                 orders=[order[start : start + segment_length] for order in orders],
                 seed=int(rng.integers(2**62)),
-                rows=min(segment_length * workers, rows - start * workers),
+                rows=rows * min(start + segment_length, length) // length - rows * start // length,
             )
 
     def _train(self, segment: Segment) -> None:
@@ -194,9 +192,8 @@ class TrainingLoop:
 
     def _validate(self, epoch: float) -> None:
         """Measure the averaged members, and keep them if they make the best model."""
-        check = self._plan.group.broadcast_object(
-            lambda: self._validator.check(self._averages, epoch)
-        )
+        own = self._validator.check(self._averages, epoch)
+        check = self._plan.group.broadcast_object(lambda: own)  # Machines may round differently.
         if all(check.result.log_loss < other.result.log_loss for other in self._progress.checks):
             for best, average in zip(self._best, self._averages, strict=True):
                 _interpolate(best, average, share=1.0)

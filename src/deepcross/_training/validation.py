@@ -20,6 +20,7 @@ from deepcross._targets.target import ScoredRows
 from deepcross._threads import Threads
 from deepcross._training.mixing import Mix
 from deepcross._training.plan import TrainingPlan
+from deepcross._world import ALONE, World
 
 
 class Diverged(DeepcrossError):
@@ -70,7 +71,8 @@ def score_validation_rows(
     threads: Threads,
     dtype: torch.dtype = torch.float32,
 ) -> ScoredRows:
-    return score_blocks(members, dataset.encoder, dataset.valid.blocks(), threads, dtype)
+    blocks = dataset.valid.blocks()
+    return score_blocks(members, dataset.encoder, blocks, threads, dtype, dataset.world)
 
 
 def score_blocks(
@@ -79,12 +81,16 @@ def score_blocks(
     blocks: Iterable[pa.RecordBatch],
     threads: Threads,
     dtype: torch.dtype = torch.float32,
+    world: World = ALONE,
 ) -> ScoredRows:
+    """Every worker has the same blocks, and scores its own part of each."""
+    own_parts = (rows[world.own_part(len(rows))] for rows in blocks)
     parts = [
         (mean_outputs(members, encoder, rows, threads, dtype), outputs_of(rows), weights_of(rows))
-        for rows in blocks
+        for rows in own_parts
+        if len(rows)
     ]
-    outputs, labels, weights = map(np.concatenate, zip(*parts, strict=True))
+    outputs, labels, weights = map(np.concatenate, zip(*world.sum(parts), strict=True))
     if not np.isfinite(outputs).all():
         rate = "large_learning_rate" if members[0].recipe is Recipe.large else "learning_rate"
         raise Diverged(

@@ -18,9 +18,10 @@ MOVED = "it was moved or deleted"
 class File(ABC):
     """A file on this machine or an object in a store, as it was when it was listed."""
 
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: Location, size: int) -> None:
         self.location = location
         self.name = str(location)
+        self.size = size  # In bytes.
 
     @abstractmethod
     def open(self) -> contextlib.AbstractContextManager[pa.NativeFile]:
@@ -59,9 +60,9 @@ class File(ABC):
 
 class LocalFile(File):
     def __init__(self, path: Path) -> None:
-        super().__init__(path)
         self._path = path
         self._stat = path.stat()
+        super().__init__(path, self._stat.st_size)
 
     def open(self) -> contextlib.AbstractContextManager[pa.NativeFile]:
         self._path.open("rb").close()  # Python's error names the file and the cause apart.

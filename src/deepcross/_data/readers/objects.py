@@ -46,9 +46,8 @@ class Copies:
 
 class StoredFile(File):
     def __init__(self, uri: Uri, size: int, copies: Copies) -> None:
-        super().__init__(uri)
+        super().__init__(uri, size)
         self._uri = uri
-        self._size = size
         self._copies = copies
         self._copy: Path | None = None
         self._tag: bytes | None = None  # The store's name for the version that was first opened.
@@ -64,7 +63,7 @@ class StoredFile(File):
         """This would cost a request, so the object is checked only when it is opened and closed."""
 
     def reserve_copy(self, scratch: str) -> Path | None:
-        return None if self._copy else self._copies.reserve(self._size, scratch)
+        return None if self._copy else self._copies.reserve(self.size, scratch)
 
     def copy_to(self, path: Path) -> None:
         with self._stream() as source, path.open("wb") as copy:
@@ -73,7 +72,7 @@ class StoredFile(File):
 
     def drop_copy(self) -> None:
         if self._copy:
-            self._copies.release(self._copy, self._size)
+            self._copies.release(self._copy, self.size)
             self._copy = None
 
     @contextlib.contextmanager
@@ -94,8 +93,8 @@ class StoredFile(File):
                 raise self._changed(MOVED) from None
             size, headers = source.size(), source.metadata()
         tag = headers.get("ETag", headers.get("etag", b""))
-        if size != self._size:
-            raise self._changed(f"it had {self._size:,} bytes, and now has {size:,}")
+        if size != self.size:
+            raise self._changed(f"it had {self.size:,} bytes, and now has {size:,}")
         if self._tag not in (None, tag):
             raise self._changed("another object took its place")
         self._tag = tag

@@ -13,8 +13,10 @@ from deepcross._data.readers.files import File
 from deepcross._data.readers.objects import fetch
 from deepcross._data.readers.partitions import Partition
 from deepcross._data.readers.reader import Chunk, Reader
+from deepcross._data.readers.shares import Share, different_jobs, own_shares
 from deepcross._errors import DeepcrossError
 from deepcross._stores import in_parallel
+from deepcross._world import ALONE, World, even_part
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,20 +55,28 @@ class Part:
         return hashlib.sha256(facts + mask).hexdigest()[:16]
 
 
-def hash_files(parts: Sequence[Part], scratch: str = "") -> None:
-    """Work out the files' digests, several at a time."""
-    fetch((part.file for part in parts), scratch)
-    in_parallel(lambda part: part.file.digest, parts)
+def hash_files(parts: Sequence[Part], scratch: str = "", world: World = ALONE) -> None:
+    """Work out the files' digests, several at a time. A worker hashes those that it will read."""
+    files = [part.file for part in parts]
+    own = [share.file_number for share in own_shares(files, world)]
+    fetch((files[number] for number in own), scratch)
+    digests = in_parallel(lambda number: (number, files[number].digest), own)
+    found = set(world.sum(list(digests)))
+    if len(found) > len(files):  # Two readers of one file disagree.
+        raise different_jobs()
+    for number, digest in found:
+        files[number].digest = digest
 
 
 class PartReader:
     """Reads a part through the reader of its file's format. The file's own columns come first."""
 
-    def __init__(self, part: Part, reader: Reader) -> None:
+    def __init__(self, part: Part, reader: Reader, share: Share) -> None:
         self.name = reader.name
         self.is_empty = reader.is_empty
         self.part = part
         self.format = reader
+        self.share = share
 
     @property
     def columns(self) -> list[str]:
@@ -77,7 +87,10 @@ class PartReader:
 
     def read(self, columns: Sequence[str]) -> Iterator[Chunk]:
         chunks = self._read_all_rows(columns)
-        return chunks if self.part.rows is None else only_rows(chunks, self.part.rows, self.name)
+        if self.part.rows is not None:
+            chunks = only_rows(chunks, self.part.rows, self.name)
+        _, part, parts = self.share
+        return chunks if parts == 1 else (c.within(even_part(c.rows, part, parts)) for c in chunks)
 
     def _read_all_rows(self, columns: Sequence[str]) -> Iterator[Chunk]:
         stored = self._stored_names(columns)

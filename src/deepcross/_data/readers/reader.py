@@ -21,6 +21,11 @@ class Chunk:
     def without_empty_rows(self) -> "Chunk":
         return self.take(np.delete(np.arange(self.rows), self.empty_rows))
 
+    def within(self, rows: slice) -> "Chunk":
+        """The rows in a slice, of which some may be empty."""
+        empty_rows = [row - rows.start for row in self.empty_rows if rows.start <= row < rows.stop]
+        return replace(self.take(np.arange(rows.start, rows.stop)), empty_rows=empty_rows)
+
     def take(self, rows: np.ndarray) -> "Chunk":
         """The rows at these positions, none of which is empty."""
         return replace(

@@ -1,6 +1,6 @@
 """A random sample of each column of a log, from which its role is found."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from deepcross._data.batch import Batch
+from deepcross._data.batch import Batch, LogState
 from deepcross._data.log import Log
+from deepcross._data.readers.reader import Chunk
 from deepcross._data.schema.value_counts import ValueCounts
 from deepcross._data.values import cells
 from deepcross._data.values.categories import to_categories
@@ -47,6 +48,7 @@ class Sample:
         except BadCell as error:
             for batch in self.log.batches([self.name]):
                 batch.convert(self.name, conversion)
+            self.log.world.all_gather_object(None)  # The worker that has the row names it here.
             raise DeepcrossError(
                 f'{self.log.source_of(self.name)}, column "{self.name}": {error}'
             ) from None
@@ -61,31 +63,49 @@ def take_samples(
 ) -> dict[str, Sample]:
     """Sample each column in one pass over the log, in which only sampled cells are looked at.
 
-    With `from_start_only`, the pass ends once there are enough rows.
+    With `from_start_only`, the pass ends once there are enough rows. Each worker samples its own
+    share of the log, and all get the same merged samples.
     """
     wanted = min(SAMPLE_ROWS, _SAMPLE_CELLS // max(len(columns), 1))
     reservoirs = {name: _Reservoir() for name in columns}
-    rng = np.random.default_rng(0)
+    world = log.world
+    rng = np.random.default_rng([0, world.rank])
     first_batch = None
     rows = 0
     read_to_end = True
-    with progress("Sampling") as advance:
+
+    def batches() -> Iterator[Batch]:
+        nonlocal read_to_end
         for batch in log.batches(columns, labelled=labelled):
             if from_start_only and rows >= wanted:
                 read_to_end = False
-                break
+                return
+            yield batch
+
+    with progress("Sampling") as advance:
+        for batch in world.keeping_in_touch(batches()):
             first_batch = first_batch or batch
             draws = rng.random(len(batch))
             for name, reservoir in reservoirs.items():
                 reservoir.add(batch.raw(name), draws)
-                while reservoir.cells > 2 * wanted:
-                    reservoir.halve(rng)
-            while sum(reservoir.nbytes for reservoir in reservoirs.values()) > _SAMPLE_BYTES:
-                max(reservoirs.values(), key=lambda reservoir: reservoir.nbytes).halve(rng)
+                reservoir.halve_down_to(2 * wanted, rng)
+            _limit_bytes(reservoirs.values(), rng)
             rows += len(batch)
             advance(len(batch))
-    if first_batch is None:
+    rows, read_to_end = world.sum(rows), all(world.all_gather_object(read_to_end))
+    if not rows:
         raise DeepcrossError(f"{log.name} has only empty rows.\nGive a log with rows of data.")
+    rng = world.broadcast_object(lambda: rng)
+    merged = {}
+    for name in list(reservoirs):
+        merged[name], *others = world.all_gather_object(reservoirs.pop(name))
+        for other in others:
+            merged[name].merge(other, rng)
+            merged[name].halve_down_to(2 * wanted, rng)
+        _limit_bytes(merged.values(), rng)
+    if first_batch is None:  # Another worker has all the rows.
+        no_cells = [pa.array([], pa.string())] * len(columns)
+        first_batch = Batch(log.name, columns, Chunk(0, no_cells, locate=str), LogState())
     return {
         name: Sample(
             log=log,
@@ -97,8 +117,13 @@ def take_samples(
             is_dictionary=reservoir.is_dictionary,
             first_batch=first_batch,
         )
-        for name, reservoir in reservoirs.items()
+        for name, reservoir in merged.items()
     }
+
+
+def _limit_bytes(reservoirs: Collection["_Reservoir"], rng: np.random.Generator) -> None:
+    while sum(reservoir.nbytes for reservoir in reservoirs) > _SAMPLE_BYTES:
+        max(reservoirs, key=lambda reservoir: reservoir.nbytes).halve(rng)
 
 
 class _Reservoir:
@@ -117,6 +142,18 @@ class _Reservoir:
             array = array.cast(_PLAIN_TYPES[array.type])
         chosen = cells.unwrap(array.filter(draws < self.share) if self.share < 1 else array)
         self._keep(chosen.filter(_is_filled(chosen)))
+
+    def merge(self, other: "_Reservoir", rng: np.random.Generator) -> None:
+        """Take the cells of another, so that each cell of both has had the same chance."""
+        while self.share != other.share:
+            (self if self.share > other.share else other).halve(rng)
+        self.is_dictionary |= other.is_dictionary
+        for piece in other._take_pieces():
+            self._keep(piece)
+
+    def halve_down_to(self, cells: int, rng: np.random.Generator) -> None:
+        while self.cells > cells:
+            self.halve(rng)
 
     def halve(self, rng: np.random.Generator) -> None:
         self.share /= 2

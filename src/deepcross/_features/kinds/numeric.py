@@ -192,10 +192,16 @@ class BinningBuilder(VocabularyBuilder):
         first = -self._rows_seen % self._stride
         self._sample = np.append(self._sample, values.to_numpy()[first :: self._stride])
         self._rows_seen += len(values)
-        while len(self._sample) > 2 * BIN_SAMPLE_ROWS:
-            self._sample = self._sample[::2]
-            self._stride *= 2
+        self._thin_sample()
         return super().add(values)
+
+    def merge(self, other: Self) -> None:
+        stride = max(self._stride, other._stride)
+        self._sample = np.concatenate([b._sample[:: stride // b._stride] for b in (self, other)])
+        self._stride = stride
+        self._rows_seen += other._rows_seen
+        self._thin_sample()
+        super().merge(other)
 
     def build(self) -> Vocabulary:
         frequent = super().build()
@@ -212,6 +218,11 @@ class BinningBuilder(VocabularyBuilder):
         return Vocabulary(
             pa.array(np.append(values[is_kept], starts)), np.concatenate(counts), bins=len(starts)
         )
+
+    def _thin_sample(self) -> None:
+        while len(self._sample) > 2 * BIN_SAMPLE_ROWS:
+            self._sample = self._sample[::2]
+            self._stride *= 2
 
     def _choose_bins(self, infrequent: np.ndarray) -> np.ndarray:
         """The start of each bin for these sorted numbers. Empty if they are too few to bin."""
