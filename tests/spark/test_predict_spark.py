@@ -283,6 +283,7 @@ def test_an_input_with_the_name_of_a_score_is_read_under_the_advised_name(export
         (["* except (site, cost)"], r'no columns "site", "cost"\.\nAdd or rename'),
         (["* except (site)", "site as sites"], r'(?s)no column "site".*Did you mean "sites"\?'),
         (["*", "0.5 as Probability"], '"Probability", which is the name of a score'),
+        (["*", "interval 1 year as age"], '(?s)"age" has the type interval year.*Drop it'),
         (["*", "site"], '2 columns named "site"'),
         (["* except (site)", "map(1, site) as site"], '"site" has the type map<int,string>'),
         (["* except (cost)", "array(cost) as cost"], '(?s)"cost" has the type array.*single'),

@@ -49,6 +49,16 @@ def find_inputs(
     return {wanted[name].name: present.index(spelling) for name, spelling in found.items()}
 
 
+def check_can_be_copied(schema: types.StructType) -> None:
+    """Refuse the types that `mapInArrow` cannot return, since its own error names no column."""
+    for field in schema:
+        if isinstance(field.dataType, types.CalendarIntervalType | types.YearMonthIntervalType):
+            raise DeepcrossError(
+                f'column "{field.name}" has the type {field.dataType.simpleString()}, which Spark '
+                "cannot pass through Arrow.\nDrop it, or cast it to string."
+            )
+
+
 def warn_of_time_zone(frame: DataFrame, positions: Iterable[int]) -> None:
     """Warn of each timestamp that the session shows on another clock than the model reads."""
     zone = frame.sparkSession.conf.get("spark.sql.session.timeZone")

@@ -29,6 +29,7 @@ def with_scores(model: str | os.PathLike[str], frame: DataFrame) -> DataFrame:
     scorer = Scorer(path, threads=1)
     outputs = [output.name for output in scorer.outputs]
     positions = columns.find_inputs(frame.schema, scorer.inputs, outputs)
+    columns.check_can_be_copied(frame.schema)
     columns.warn_of_time_zone(frame, positions.values())
     if scorer.history:
         logger.warning(
