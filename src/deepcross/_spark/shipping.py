@@ -2,16 +2,13 @@
 
 import shutil
 from pathlib import Path
-from weakref import WeakKeyDictionary
 
 import msgspec
-from pyspark import SparkContext
+from pyspark import SparkContext, SparkFiles
 
-from deepcross._files import atomic_write, scratch_folder_of
+from deepcross._files import atomic_write
 from deepcross._runtime import Scorer
 from deepcross._runtime.metadata import METADATA_KEY, Metadata
-
-_folders: WeakKeyDictionary[SparkContext, Path] = WeakKeyDictionary()
 
 
 def ship(context: SparkContext, path: Path, scorer: Scorer) -> str:
@@ -26,10 +23,10 @@ def ship(context: SparkContext, path: Path, scorer: Scorer) -> str:
     if data := msgspec.json.decode(properties[METADATA_KEY], type=Metadata).data:
         beside_target = path.resolve().with_name(data)  # The path may be a link.
         files[data] = beside_target if beside_target.exists() else path.with_name(data)
-    if context not in _folders:
-        _folders[context] = scratch_folder_of(context, "")
+    folder = Path(SparkFiles.getRootDirectory(), "deepcross")  # Spark removes it when it stops.
+    folder.mkdir(exist_ok=True)
     for shipped, original in files.items():
-        if not (copy := _folders[context] / shipped).exists():
+        if not (copy := folder / shipped).exists():
             with atomic_write(copy) as draft:
                 shutil.copyfile(original, draft)
             context.addFile(str(copy))
