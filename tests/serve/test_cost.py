@@ -90,9 +90,18 @@ def test_a_context_vector_is_shared_and_not_copied(train, score, tmp_path, monke
     context, candidates = {"title": vectors[0]}, [{"site": "news"}, {"site": "mail"}]
     expected = score(model, pa.Table.from_pylist([context | c for c in candidates]))
     assert ranked_scores(scorer, context, candidates) == pytest.approx(expected, abs=1e-5)
-    assert np.shares_memory(*feeds[0]["title"])
+    assert feeds[0]["title"].shape == (1, 3)
+
+
+def test_a_context_is_fed_once_and_its_long_list_splits_no_run(scorer, feeds):
+    context = ROW | {"interests": "|".join(["pets"] * 1000)}
+    ranked_scores(scorer, context, [{"site": "news"}] * 100)
+    [feed] = feeds
+    assert {name: len(tensor) for name, tensor in feed.items()} == dict.fromkeys(ROW, 1) | {
+        "site": 100
+    }
 
 
 def test_many_long_lists_run_a_few_at_a_time(scorer, feeds):
-    ranked_scores(scorer, ROW | {"interests": "|".join(["pets"] * 1000)}, [{}] * 100)
+    ranked_scores(scorer, ROW, [{"interests": "|".join(["pets"] * 1000)}] * 100)
     assert max(map(padded_items, feeds)) <= CHUNK_ITEMS < sum(map(padded_items, feeds))

@@ -28,19 +28,27 @@ def check(model: Model, path: Path) -> float:
     for table in tables_with(model.tables, model.encoder.columns):
         probes |= tables.probes(table, ROWS, rng)
     scorer = Scorer(path)
-    cases: list[tuple[list[Input], np.ndarray | None]] = [(scorer.inputs, None)]
+    # The second set of values is like a request to rank: every other column is its context.
+    ranked = probes | {
+        column: np.broadcast_to(probes[column][-1], probes[column].shape)
+        for column in list(probes)[::2]
+    }
+    cases: list[tuple[list[Input], dict[str, np.ndarray], np.ndarray | None]]
+    cases = [(scorer.inputs, probes, None)]
+    required = [entry for entry in scorer.inputs if not entry.table]
     if model.tables:
-        cases.append(([entry for entry in scorer.inputs if not entry.table], None))
+        cases.append((required, probes, None))
+    cases.append((required, ranked, None))
     if scorer.history:
         lows, highs, _, _ = np.hstack([f.scaling for f in model.encoder.history_features])
         measures = rng.uniform(lows - 0.1, highs + 0.1, (ROWS, len(lows))).astype(np.float32)
-        cases.append((scorer.inputs, measures))
+        cases.append((scorer.inputs, probes, measures))
     difference = 0.0
-    for inputs, history in cases:
-        tensors = {entry.name: probes[entry.column] for entry in inputs}
+    for inputs, values, history in cases:
+        tensors = {entry.name: values[entry.column] for entry in inputs}
         if scorer.history and history is not None:
             tensors[scorer.history.name] = history
-        log = open_log(pa.table({entry.column: list(probes[entry.column]) for entry in inputs}))
+        log = open_log(pa.table({entry.column: list(values[entry.column]) for entry in inputs}))
         batches = model.joined(log).batches(model.encoder.columns)
         encoded = pa.concat_batches([model.encoder.encode(b, model.threads()) for b in batches])
         wanted = model.predict(model.encoder.with_history(encoded, history))

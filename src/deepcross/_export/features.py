@@ -1,7 +1,7 @@
 """The exporter of each kind of feature: from its raw input to ids, dense inputs and states.
 
 An exporter gets all the features of its kind together, since for a small request each node of the
-graph costs more than a row does.
+graph costs more than a row does. Each input has n rows, or one that stands for all.
 """
 
 import re
@@ -14,9 +14,11 @@ import numpy as np
 from deepcross._data.values import times
 from deepcross._data.values.words import WORD_BREAKS
 from deepcross._export import values
+from deepcross._export.columns import Columns
 from deepcross._export.graph import Graph, Value
 from deepcross._export.times import Clock
 from deepcross._export.words import words_of
+from deepcross._features.feature import Feature
 from deepcross._features.kinds.categorical import CategoricalFeature
 from deepcross._features.kinds.multi import MultiFeature
 from deepcross._features.kinds.numeric import NumericFeature
@@ -34,19 +36,25 @@ _ODD_NUMBERS = [np.nan, 0.0, -0.0, np.inf, -np.inf, 1e30, -1.5]
 
 
 class Encoded(NamedTuple):
-    """The encoding of some features of one kind. Everything is in the order of those features."""
+    """The encoding of some features of one kind, in their order.
 
-    states: Value  # (n, features): whether each value is known, missing or unknown.
-    single_ids: Value | None = None  # (n, fields that are not pooled)
-    list_ids: Sequence[Value] = ()  # For each pooled field, (n, longest list), padded as missing.
-    dense: Value | None = None  # The dense slots, side by side.
+    It has n rows, or one if all their inputs have one.
+    """
+
+    features: Sequence[Feature]
+    states: Value  # (features, rows): whether each value is known, missing or unknown.
+    single_ids: Value | None = None  # (fields, rows)
+    list_ids: Value | None = None  # (rows, longest list) of one pooled field, padded as missing.
+    dense: Value | None = None  # (rows, width): the dense slots, side by side.
 
 
 class Exporter(Protocol):
     def input(self, graph: Graph, feature: Any, name: str) -> Value:
         """Declare the graph's input for a feature."""
 
-    def encode(self, graph: Graph, features: Sequence[Any], inputs: Sequence[Value]) -> Encoded:
+    def encode(
+        self, graph: Graph, features: Sequence[Any], inputs: Sequence[Value]
+    ) -> list[Encoded]:
         """Repeat in the graph what the features do to their raw values."""
 
     def probes(self, feature: Any, rows: int, rng: np.random.Generator) -> np.ndarray:
@@ -59,11 +67,13 @@ class CategoricalExporter:
 
     def encode(
         self, graph: Graph, features: Sequence[CategoricalFeature], inputs: Sequence[Value]
-    ) -> Encoded:
-        texts = values.canonical(graph.join(inputs, axis=0)).reshape(len(features), -1)
-        ids = values.text_ids(texts, [feature.field for feature in features]).op("Transpose")
+    ) -> list[Encoded]:
+        columns, fields = Columns(inputs), [feature.field for feature in features]
+        texts = values.canonical(graph.join(inputs, axis=0))
+        ids = columns.spread(values.text_ids(texts, fields, columns.numbers()))
         unless_unknown = ids.op("Equal", MISSING_ID).where(MISSING, KNOWN)
-        return Encoded(ids.op("Equal", UNKNOWN_ID).where(UNKNOWN, unless_unknown), single_ids=ids)
+        states = ids.op("Equal", UNKNOWN_ID).where(UNKNOWN, unless_unknown)
+        return [Encoded(features, states, single_ids=ids)]
 
     def probes(
         self, feature: CategoricalFeature, rows: int, rng: np.random.Generator
@@ -77,12 +87,11 @@ class MultiExporter:
 
     def encode(
         self, graph: Graph, features: Sequence[MultiFeature], inputs: Sequence[Value]
-    ) -> Encoded:
-        list_ids = [
-            values.list_ids(text, feature.field, feature.separator)
+    ) -> list[Encoded]:
+        return [
+            _encoded_list(feature, values.list_ids(text, feature.field, feature.separator))
             for feature, text in zip(features, inputs, strict=True)
         ]
-        return _encoded_lists(graph, list_ids)
 
     def probes(self, feature: MultiFeature, rows: int, rng: np.random.Generator) -> np.ndarray:
         texts = _probe_texts(feature)
@@ -97,13 +106,14 @@ class TextExporter:
 
     def encode(
         self, graph: Graph, features: Sequence[TextFeature], inputs: Sequence[Value]
-    ) -> Encoded:
-        list_ids = []
+    ) -> list[Encoded]:
+        encoded = []
         for feature, text in zip(features, inputs, strict=True):
             known = feature.field.vocabulary.values.to_pylist()
             keys, ids = np.array(["", *known], object), MISSING_ID + np.arange(1 + len(known))
-            list_ids.append(words_of(text, known).look_up(keys, ids, default=UNKNOWN_ID))
-        return _encoded_lists(graph, list_ids)
+            word_ids = words_of(text, known).look_up(keys, ids, default=UNKNOWN_ID)
+            encoded.append(_encoded_list(feature, word_ids))
+        return encoded
 
     def probes(self, feature: TextFeature, rows: int, rng: np.random.Generator) -> np.ndarray:
         known = [word[:100] for word in feature.field.vocabulary.values[:50].to_pylist()]
@@ -123,17 +133,22 @@ class NumericExporter:
 
     def encode(
         self, graph: Graph, features: Sequence[NumericFeature], inputs: Sequence[Value]
-    ) -> Encoded:
+    ) -> list[Encoded]:
         # All the numbers of an encoder are encoded in one way.
-        numbers = graph.stack(inputs)
-        states = numbers.op("IsNaN").where(MISSING, KNOWN)
+        columns, ids = Columns(inputs), None
+        numbers = columns.stack(inputs)
+        dense: Value | None
         if features[0].is_standardized:
-            return Encoded(states, dense=self._standardized(numbers, features))
-        if features[0].logarithmic:
+            dense = self._standardized(numbers.transpose(), features)
+        elif features[0].logarithmic:
             logarithms = numbers.op("Sign") * (numbers.op("Abs") + 1.0).op("Log")
-            return Encoded(states, dense=self._piecewise_linear(logarithms, features))
-        ids = values.number_ids(graph, inputs, [feature.fields[0] for feature in features])
-        return Encoded(states, single_ids=ids, dense=self._piecewise_linear(numbers, features))
+            dense = self._piecewise_linear(logarithms, features)
+        else:
+            fields = [feature.fields[0] for feature in features]
+            ids = values.number_ids(inputs, fields, columns.stack)
+            dense = self._piecewise_linear(numbers, features)
+        states = numbers.op("IsNaN").where(MISSING, KNOWN)
+        return [Encoded(features, states, single_ids=ids, dense=dense)]
 
     def probes(self, feature: NumericFeature, rows: int, rng: np.random.Generator) -> np.ndarray:
         known = [x for field in feature.fields for x in field.vocabulary.values[:20].to_pylist()]
@@ -158,7 +173,7 @@ class NumericExporter:
         sizes = np.array([feature.dense_slot.size for feature in features])
         if not sizes.any():
             return None
-        x = numbers.columns(np.repeat(np.arange(len(features)), sizes))
+        x = numbers.rows(np.repeat(np.arange(len(features)), sizes)).transpose()
         low = np.concatenate([feature.edges[:-1] for feature in features])
         high = np.concatenate([feature.edges[1:] for feature in features])
         shares = (x.op("Max", low).op("Min", high) - low) / (high - low)
@@ -172,15 +187,16 @@ class TimeExporter:
 
     def encode(
         self, graph: Graph, features: Sequence[TimeFeature], inputs: Sequence[Value]
-    ) -> Encoded:
-        parts, states = [], []
+    ) -> list[Encoded]:
+        encoded = []
         for feature, text in zip(features, inputs, strict=True):
             clock = Clock.read(values.canonical(text), feature.form)
-            parts += [clock.part(field.part) for field in feature.fields]
+            parts = [clock.part(field.part) for field in feature.fields]
+            ids = values.number_ids(parts, feature.fields, graph.stack)
             unless_unreadable = clock.hours.op("IsNaN").where(MISSING, KNOWN)
-            states.append(clock.is_unreadable.where(UNKNOWN, unless_unreadable).reshape(-1, 1))
-        fields = [field for feature in features for field in feature.fields]
-        return Encoded(graph.join(states), single_ids=values.number_ids(graph, parts, fields))
+            states = clock.is_unreadable.where(UNKNOWN, unless_unreadable).reshape(1, -1)
+            encoded.append(Encoded([feature], states, single_ids=ids))
+        return encoded
 
     def probes(self, feature: TimeFeature, rows: int, rng: np.random.Generator) -> np.ndarray:
         """Moments from 2001 to 2030, in the column's form and in ISO's."""
@@ -205,15 +221,16 @@ class VectorExporter:
 
     def encode(
         self, graph: Graph, features: Sequence[VectorFeature], inputs: Sequence[Value]
-    ) -> Encoded:
-        dense, states = [], []
+    ) -> list[Encoded]:
+        encoded = []
         for feature, vectors in zip(features, inputs, strict=True):
             is_missing = _any_in_row(vectors.op("IsNaN"))
             lows, highs = feature.bounds
             scaled = (vectors.op("Max", lows).op("Min", highs) - feature.means) * feature.scales
-            dense += [is_missing.where(np.float32(0), scaled), is_missing.cast(np.float32)]
-            states.append(is_missing.where(MISSING, KNOWN))
-        return Encoded(graph.join(states), dense=graph.join(dense))
+            parts = [is_missing.where(np.float32(0), scaled), is_missing.cast(np.float32)]
+            states = is_missing.where(MISSING, KNOWN).reshape(1, -1)
+            encoded.append(Encoded([feature], states, dense=graph.join(parts)))
+        return encoded
 
     def probes(self, feature: VectorFeature, rows: int, rng: np.random.Generator) -> np.ndarray:
         vectors = rng.normal(feature.means, feature.deviations, (rows, feature.length))
@@ -233,13 +250,11 @@ EXPORTERS: dict[Role, Exporter] = {
 }
 
 
-def _encoded_lists(graph: Graph, list_ids: Sequence[Value]) -> Encoded:
-    states = []
-    for ids in list_ids:
-        has_items = _any_in_row(ids.op("Equal", MISSING_ID).op("Not"))
-        has_unknown = _any_in_row(ids.op("Equal", UNKNOWN_ID))
-        states.append(has_unknown.where(UNKNOWN, has_items.where(KNOWN, MISSING)))
-    return Encoded(graph.join(states), list_ids=list_ids)
+def _encoded_list(feature: Feature, ids: Value) -> Encoded:
+    has_items = _any_in_row(ids.op("Equal", MISSING_ID).op("Not"))
+    has_unknown = _any_in_row(ids.op("Equal", UNKNOWN_ID))
+    states = has_unknown.where(UNKNOWN, has_items.where(KNOWN, MISSING))
+    return Encoded([feature], states.reshape(1, -1), list_ids=ids)
 
 
 def _any_in_row(mask: Value) -> Value:

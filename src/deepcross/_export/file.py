@@ -1,7 +1,6 @@
 """Build the whole graph, write it, and check it before it takes its place."""
 
 import base64
-import copy
 import dataclasses
 import hashlib
 import re
@@ -11,15 +10,14 @@ import msgspec
 import numpy as np
 import onnx
 import pyarrow.compute as pc
-import torch
 from onnx import numpy_helper
 
 from deepcross._errors import DeepcrossError
-from deepcross._export import network, outputs
+from deepcross._export import outputs
 from deepcross._export.check import check
 from deepcross._export.encoder import EncoderGraph, RawInputs
 from deepcross._export.graph import Graph
-from deepcross._export.quantize import quantize
+from deepcross._export.members import RecipeGraph
 from deepcross._features.history import stored
 from deepcross._files import atomic_write, scratch_folder, sole_writer
 from deepcross._model.member import by_recipe
@@ -89,6 +87,7 @@ def _write(model: Model, path: Path, *, int8: bool) -> float:
         outputs=outputs.entries(model.targets),
         data=data_name,
         history=history,
+        broadcasts=True,
         longest_stored=_longest_stored(model, inputs),
     )
     proto.metadata_props.add(key=METADATA_KEY, value=msgspec.json.encode(metadata))
@@ -158,26 +157,15 @@ def _build(
     raw = RawInputs(
         graph, model.encoder, tables_with(model.tables, model.encoder.columns), names, history_name
     )
-    encoders = {
-        recipe: EncoderGraph(raw, model.encoder.for_recipe(recipe))
-        for recipe in by_recipe(model.members)
-    }
-    members, weighted = [], []
-    for member in model.members:
-        encoder = encoders[member.recipe]
-        if int8:
-            quantized = quantize(member.table.numpy(), member.layout)
-            x = encoder.network_input(quantized.integers, quantized.scales)
-            member = copy.deepcopy(member)
-            member.table = torch.from_numpy(quantized.dequantized)
-        else:
-            x = encoder.network_input(member.table.numpy())
-        members.append(member)
-        logits = network.logits(member.network, x)
-        weighted.append(logits if member.weight == 1 else logits * np.float32(member.weight))
-    outputs.add(graph, model.targets, weighted)
-    states = encoders[model.members[0].recipe].states  # They are the same for both recipes.
+    recipes = [
+        RecipeGraph(EncoderGraph(raw, model.encoder.for_recipe(recipe)), members, int8=int8)
+        for recipe, members in by_recipe(model.members).items()
+    ]
+    logits = graph.join([recipe.weighted_logits() for recipe in recipes])
+    outputs.add(graph, model.targets, logits, len(model.members))
+    states = recipes[0].encoder.states()  # They are the same for both recipes.
     graph.output(STATES, states, np.int32, row_shape=[len(inputs)])
+    members = [member for recipe in recipes for member in recipe.members]
     return graph, dataclasses.replace(model, members=members)
 
 

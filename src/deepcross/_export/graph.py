@@ -54,6 +54,21 @@ class Value:
     def columns(self, positions: int | Sequence[int] | np.ndarray) -> Value:
         return self.op("Gather", np.asarray(positions, np.int64), axis=1)
 
+    def rows(self, positions: Value | int | Sequence[int] | np.ndarray) -> Value:
+        """Far quicker than `columns`, which copies one number at a time."""
+        return self.op("Gather", positions)
+
+    def transpose(self) -> Value:
+        return self.op("Transpose", perm=[1, 0])
+
+    def length(self) -> Value:
+        """The size of the first axis, as a vector of one number."""
+        return self.op("Shape", end=1)
+
+    def any(self) -> Value:
+        """Whether a mask, which may be empty, has a true value."""
+        return self.op("NonZero").op("Size").cast(np.bool_)
+
     def where(self, then: Any, otherwise: Any) -> Value:
         return self.op("Where", then, otherwise)
 
@@ -90,22 +105,20 @@ class Graph:
         self._names.add(name)
         return name
 
-    def input(self, name: str, dtype: type, row_shape: Sequence[int] = ()) -> Value:
-        """Declare an input of the shape `(n, *row_shape)`."""
-        self._inputs.append(_describe(name, dtype, row_shape))
+    def input(self, name: str, dtype: DTypeLike, row_shape: Sequence[int] = ()) -> Value:
+        """Declare an input of the shape `(n, *row_shape)`, or with one row that stands for all."""
+        # Each has its own name for its rows, or a runtime would take all their sizes to be equal.
+        self._inputs.append(_describe(name, dtype, [f"n_or_1_{len(self._inputs)}", *row_shape]))
         return Value(self, name)
 
     def optional_input(self, name: str, default_row: np.ndarray) -> Value:
         """Declare an input that may be left out. It then has this one row."""
-        # Each has its own name for its rows, or a runtime would take all their sizes to be equal.
-        rows = f"n_or_1_{len(self._inputs)}"
-        self._inputs.append(_describe(name, default_row.dtype, default_row.shape, rows))
         self.constants[name] = default_row[None]
-        return Value(self, name)
+        return self.input(name, default_row.dtype, default_row.shape)
 
     def output(self, name: str, value: Value, dtype: type, row_shape: Sequence[int] = ()) -> None:
         self._nodes.append(helper.make_node("Identity", [value.name], [name]))
-        self._outputs.append(_describe(name, dtype, row_shape))
+        self._outputs.append(_describe(name, dtype, ["n", *row_shape]))
 
     def constant(self, values: Any) -> Value:
         array = np.asarray(values)
@@ -153,12 +166,31 @@ class Graph:
         first = self.op("Loop", limit, condition, *vectors, more_outputs=others, body=body)
         return [first, *(Value(self, name) for name in others)]
 
+    def branch(
+        self,
+        condition: Value,
+        then: Callable[[], Value],
+        otherwise: Callable[[], Value],
+        *,
+        dtype: type,
+        axes: int,
+    ) -> Value:
+        """The result of one of two functions. Unlike with `where`, only that one's nodes run."""
+
+        def body(build: Callable[[], Value]) -> onnx.GraphProto:
+            outer_nodes, self._nodes = self._nodes, []
+            result = _describe(build().op("Identity").name, dtype, [None] * axes)
+            nodes, self._nodes = self._nodes, outer_nodes
+            return helper.make_graph(nodes, self.fresh_name(), [], [result])
+
+        return self.op("If", condition, then_branch=body(then), else_branch=body(otherwise))
+
     def join(self, parts: Sequence[Value], axis: int = 1) -> Value:
         return parts[0] if len(parts) == 1 else self.op("Concat", *parts, axis=axis)
 
     def stack(self, vectors: Sequence[Value]) -> Value:
-        """A matrix whose columns are these vectors."""
-        return self.join(vectors, axis=0).reshape(len(vectors), -1).op("Transpose")
+        """A matrix whose rows are these vectors, which have one length."""
+        return self.join(vectors, axis=0).reshape(len(vectors), -1)
 
     def without_constants(self) -> onnx.ModelProto:
         graph = helper.make_graph(self._nodes, "deepcross", self._inputs, self._outputs)
@@ -169,7 +201,7 @@ class Graph:
 
 
 def _describe(
-    name: str, dtype: DTypeLike, row_shape: Sequence[int], rows: str = "n"
+    name: str, dtype: DTypeLike, shape: Sequence[int | str | None]
 ) -> onnx.ValueInfoProto:
     kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-    return helper.make_tensor_value_info(name, kind, [rows, *row_shape])
+    return helper.make_tensor_value_info(name, kind, shape)

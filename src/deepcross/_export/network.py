@@ -7,32 +7,38 @@ import torch
 
 from deepcross._engine.projection import ProjectedDeepCross
 from deepcross._export.graph import Value
+from deepcross._export.split import SplitMatrix
 from deepcross._features.positions import COMMON
 from deepcross.nn import GatedCross, LowRankCross, MatrixCross, MixtureCross, VectorCross
 
 
-def logits(network: ProjectedDeepCross, gathered: Value) -> Value:
-    """From `(n, gathered width)` to `(n, outputs)`, at the common position."""
-    crossed = x0 = _projected(network, gathered)
+def can_split(network: ProjectedDeepCross) -> bool:
+    """Whether `logits` takes a `SplitMatrix`."""
+    return all(isinstance(layer, LowRankCross) for layer in network.cross)
+
+
+def logits(network: ProjectedDeepCross, x0: Value | SplitMatrix) -> Value:
+    """From `(n, width)`, after the projections, to `(n, outputs)`, at the common position."""
+    crossed = x0
     for layer in network.cross:
-        crossed = _cross(layer, x0, crossed) + crossed
+        crossed = _next(layer, x0, crossed)
     is_parallel = network.structure == "parallel"
     deep = x0 if is_parallel else crossed
     for layer in network.deep:
         deep = _hidden(layer, deep)
-    outputs = _linear(network.head, x0.graph.join([crossed, deep]) if is_parallel else deep)
-    return outputs + _array(network.position_terms[COMMON]) if network.heads.positions else outputs
+    weight, bias = _array(network.head.weight), _array(network.head.bias)
+    if network.heads.positions:
+        bias = bias + _array(network.position_terms[COMMON])
+    if not is_parallel:
+        return _affine(deep, weight, bias)
+    width = network.layout.width
+    return _affine(crossed, weight[:, :width], bias) + _affine(deep, weight[:, width:])
 
 
-def _projected(network: ProjectedDeepCross, gathered: Value) -> Value:
-    def columns(part: slice) -> Value:
-        return gathered.op("Slice", [part.start], [part.stop], [1])
-
-    if not (projections := network.projections):
-        return gathered
-    unchanged = columns(slice(0, projections[0].source.start))
-    projected = [columns(p.source) @ _array(p.weight).T for p in projections]
-    return gathered.graph.join([unchanged, *projected])
+def _next(layer: Any, x0: Any, x: Value | SplitMatrix) -> Value | SplitMatrix:
+    if isinstance(x, Value):
+        return _cross(layer, x0, x) + x
+    return x.crossed(x0, _linear(layer.down, x), _array(layer.up.weight), _array(layer.up.bias))
 
 
 def _cross(layer: Any, x0: Value, x: Value) -> Value:
@@ -55,18 +61,23 @@ def _cross(layer: Any, x0: Value, x: Value) -> Value:
     raise TypeError(f"no export is written for the cross layer {type(layer).__name__}")
 
 
-def _hidden(layer: Any, x: Value) -> Value:
+def _hidden(layer: Any, x: Value | SplitMatrix) -> Value:
     """A deep layer, with its batch norm folded into its weights."""
     if (norm := layer.norm) is None:
         return _linear(layer.linear, x).op("Relu")
     scale = norm.weight / torch.sqrt(norm.running_var + norm.eps)
     weight, bias = layer.linear.weight * scale[:, None], norm.bias - norm.running_mean * scale
-    return (x @ _array(weight).T + _array(bias)).op("Relu")
+    return _affine(x, _array(weight), _array(bias)).op("Relu")
 
 
-def _linear(linear: Any, x: Value) -> Value:
-    product = x @ _array(linear.weight).T
-    return product if linear.bias is None else product + _array(linear.bias)
+def _linear(linear: Any, x: Value | SplitMatrix) -> Value:
+    biases = [] if linear.bias is None else [_array(linear.bias)]
+    return _affine(x, _array(linear.weight), *biases)
+
+
+def _affine(x: Value | SplitMatrix, weight: np.ndarray, *bias: np.ndarray) -> Value:
+    """`x Wᵀ`, plus any bias."""
+    return x.op("Gemm", weight.T, *bias) if isinstance(x, Value) else x.affine(weight, *bias)
 
 
 def _array(tensor: Any) -> np.ndarray:

@@ -1,7 +1,5 @@
 """A model's outputs, in the graph and in the metadata. Each formula repeats `Target.predict`."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from deepcross._data import column_with_role
@@ -16,11 +14,11 @@ from deepcross._targets.target import Target
 from deepcross._targets.targets import Targets
 
 
-def add(graph: Graph, targets: Targets, members: Sequence[Value]) -> None:
-    """Declare each output, from the members' weighted logits, which are `(n, outputs)`."""
-    logits, count = graph.join(members).cast(np.float64), len(targets)
+def add(graph: Graph, targets: Targets, logits: Value, members: int) -> None:
+    """Declare each output, from the members' weighted logits: `(n, members × outputs)`."""
+    logits, count = logits.cast(np.float64), len(targets)
     for k, (name, target) in enumerate(zip(targets.output_names, targets, strict=True)):
-        own = logits if count == 1 else logits.columns(range(k, count * len(members), count))
+        own = logits if count == 1 else logits.columns(range(k, count * members, count))
         graph.output(name, _predict(target, own.op("ReduceMean", [1], keepdims=0)), np.float64)
 
 

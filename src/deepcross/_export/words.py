@@ -70,7 +70,7 @@ def _for_each_character(
         chosen = _Pieces(texts, rows).where(mask)
         if is_leaf:
             chosen = change(chosen, characters[0])
-            goes_on = _any(holders(chosen.texts))
+            goes_on = holders(chosen.texts).any()
         else:
             for branch in _branches(characters):
                 chosen = _for_each_character(chosen, branch, change, repeats=repeats)
@@ -79,7 +79,7 @@ def _for_each_character(
 
     first_mask = holders(pieces.texts)
     changed = pieces.texts.graph.loop(
-        step, pieces, dtypes=[object, np.int64], condition=_any(first_mask), limit=repeats
+        step, pieces, dtypes=[object, np.int64], condition=first_mask.any(), limit=repeats
     )
     return _Pieces(*changed)
 
@@ -113,15 +113,10 @@ def _by_row(pieces: _Pieces, *, row_count: Value) -> Value:
     zeros, ones = graph.op("Expand", 0, row_count), graph.op("Expand", 1, count)
     lengths = zeros.op("ScatterElements", rows, ones, reduction="add")
     starts = lengths.op("CumSum", 0, exclusive=1)
-    places = graph.stack([rows, _positions(rows) - starts.op("Gather", rows)])
+    places = graph.stack([rows, _positions(rows) - starts.op("Gather", rows)]).transpose()
     blank = graph.op("Expand", [""], graph.join([row_count, lengths.op("ReduceMax")], axis=0))
     return blank.op("ScatterND", places, pieces.texts.op("Gather", Value(graph, order)))
 
 
 def _positions(vector: Value) -> Value:
     return vector.graph.op("Range", 0, vector.op("Size"), 1)
-
-
-def _any(mask: Value) -> Value:
-    """Whether a vector, which may be empty, has a true value."""
-    return mask.op("NonZero").op("Size").cast(np.bool_)

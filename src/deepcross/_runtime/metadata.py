@@ -59,6 +59,7 @@ class Metadata(msgspec.Struct, kw_only=True):
     data: str  # The name of the file beside it that holds its tables, if they did not fit.
     history: HistoryEntry | None = None
     longest_stored: int = 1  # The most items in a list of a side table.
+    broadcasts: bool = False  # Whether an input may have one row that stands for all.
 
 
 class Input(InputEntry, kw_only=True):

@@ -46,6 +46,8 @@ class Scorer:
             self.format_version = metadata.version
             self.history = metadata.history
             self._longest_stored = metadata.longest_stored
+            # The graph may repeat a side table's column for each key, so `chunks` must count it.
+            self._sharable = {i.name for i in self.inputs if metadata.broadcasts and not i.table}
             self.outputs = metadata.outputs
             # The first run is slow, and shows whether the graph runs at all.
             self.score({i.name: i.missing(1) for i in self.inputs})
@@ -62,12 +64,21 @@ class Scorer:
         return base64.b64decode(self.session.get_modelmeta().custom_metadata_map.get(key, ""))
 
     def score(self, feed: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-        """The scores of each of the `outputs`, `(n,)`, and last the states, `(n, inputs)`."""
+        """The scores of each of the `outputs`, `(n,)`, and last the states, `(n, inputs)`.
+
+        If a tensor is one row that `np.broadcast_to` repeats, that row's work is done once.
+        """
         count = len(next(iter(feed.values())))
         scores = [np.empty(count) for _ in self.outputs]
         results: list[np.ndarray] = [*scores, np.empty((count, len(self.inputs)), np.int32)]
-        for rows in chunks(feed, self.inputs, count, self._longest_stored):
-            chunk = {name: tensor[rows] for name, tensor in feed.items()}
+        shared = {
+            name: tensor[:1]
+            for name, tensor in feed.items()
+            if tensor.strides[0] == 0 and name in self._sharable
+        }
+        own = {name: tensor for name, tensor in feed.items() if name not in shared}
+        for rows in chunks(own, self.inputs, count, self._longest_stored):
+            chunk = shared | {name: tensor[rows] for name, tensor in own.items()}
             for result, part in zip(results, self.session.run(None, chunk), strict=True):
                 result[rows] = part
         return results
