@@ -18,6 +18,7 @@ from deepcross._export.file import export
 from deepcross._serve import event_folder, json_routes, live_history
 from deepcross._serve.live_model import EventSource, LiveModel
 from deepcross._serve.metrics import ServerMetrics
+from deepcross._serve.rows import Rows
 
 
 class Feed:
@@ -76,6 +77,17 @@ def csv(rows, **options):
 
 def json_lines(rows):
     return rows.to_json(orient="records", lines=True).encode()
+
+
+@pytest.mark.parametrize("own", [["story"], ["user_id"], ["time"]])
+def test_candidates_that_share_a_context_have_their_own_history(feed, estimator, events, own):
+    events.to_csv(feed.folder / "a.csv", index=False)
+    feed.live.follow_events()
+    context, candidates = events.to_dict("records")[-1], events[own]
+    found = Rows(candidates.to_dict("records"), context).score(feed.live.served)
+    whole = pd.DataFrame([context | row for row in candidates.to_dict("records")])
+    expected = estimator.predict_proba(whole, events=events)[:, 1]
+    assert found.outputs["probability"] == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_check_notices_one_event(feed, events, has_counted):

@@ -20,14 +20,14 @@ COLUMNS = ("ad_id", "site_id", "price", "ad_category", "user_age", "C1", "C15", 
     ],
 )
 def test_a_slip_is_a_near_miss_unless_the_row_has_the_column_too(key, column):
-    assert near_misses([{key: 1, column: 1}, {key: 1}, {key: 1}], COLUMNS) == [
+    assert near_misses([{key: 1, column: 1}, {key: 1}, {key: 1}], {key, column}, COLUMNS) == [
         f'row 1: the key "{key}" is ignored. Did you mean "{column}"?'
     ]
 
 
 @pytest.mark.parametrize("key", ["item_id", "user_id", "C14", "I1", "feature_2", "id", "ts", ""])
 def test_another_columns_name_is_no_near_miss(key):
-    assert near_misses([{key: 1}], COLUMNS) == []
+    assert near_misses([{key: 1}], {key}, COLUMNS) == []
 
 
 def test_warnings_are_few_and_short():

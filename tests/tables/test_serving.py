@@ -12,6 +12,8 @@ from deepcross._runtime import Scorer
 from deepcross._serve import json_routes
 from deepcross._serve.live_model import EventSource, LiveModel, breaking_changes
 from deepcross._serve.metrics import ServerMetrics
+from deepcross._serve.rows import Rows
+from deepcross._serve.served import ServedModel
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +54,22 @@ def test_a_real_server_ranks_ids_and_an_ad_that_no_table_has(serving, exported, 
 
         status, reply = server.ask("/predict", {"rows": [{"ad_id": "a1", "country": "US"}]})
         assert (status, reply["error"][:26]) == (400, 'column "user_id" is absent')
+
+
+@pytest.mark.parametrize(
+    ("context", "own"),
+    [
+        ({"user_id": 7}, ["ad_id"]),
+        ({"ad_id": "a3"}, ["user_id"]),
+        ({"user_id": 7, "brand": "acme", "income": 0.9, "tags": "p|q"}, ["ad_id"]),
+    ],
+)
+def test_a_context_is_joined_once_for_many_candidates(exported, joined, warehouse, context, own):
+    candidates = warehouse.new[own]
+    model = ServedModel(Scorer(exported), ServerMetrics(exported.parent))
+    found = Rows(candidates.to_dict("records"), context).score(model).outputs["probability"]
+    expected = joined.predict_proba(candidates.assign(**context))[:, 1]
+    assert found == pytest.approx(expected, abs=1e-6)
 
 
 def test_a_new_model_may_add_a_table_and_not_take_one_away(exported):

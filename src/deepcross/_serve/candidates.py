@@ -7,10 +7,10 @@ import numpy as np
 
 from deepcross._data.values.cells import quote
 from deepcross._errors import did_you_mean
-from deepcross._serve import rows
 from deepcross._serve.bad_values import find_bad_values
 from deepcross._serve.body import Json, RequestError, check_rows, object_list, parse_object
 from deepcross._serve.order import finite_number
+from deepcross._serve.rows import Rows
 from deepcross._serve.served import Scores, ServedModel
 
 
@@ -36,7 +36,8 @@ class Candidates:
         self._reasons: dict[int, str] = {}
         for index in np.flatnonzero(~self.is_valid).tolist():
             self._rows[index], self._reasons[index] = {}, "a candidate must be an object."
-        self._keys: set[str] = set().union(*self._rows)
+        self._all = Rows(self._rows, context)
+        self._keys = self._all.keys
 
     def check_keys(self, model: ServedModel, order_fields: Sequence[str]) -> list[str]:
         """Refuse columns and fields that are nowhere. Return warnings of misspelt columns."""
@@ -55,7 +56,7 @@ class Candidates:
                 f'no key of the candidates, such as "{min(self._keys):.80}", is a column of the '
                 "model, so all would score the same. /openapi.json lists the columns."
             )
-        return rows.check_columns(model, self._rows, self._context)
+        return self._all.check_columns(model)
 
     def read_ids(self, field: object, data: bytes) -> None:
         """Fill `ids`. The body `data` is parsed again, since the first pass made numbers text."""
@@ -123,8 +124,10 @@ class Candidates:
         ]
 
     def _score_valid(self, model: ServedModel) -> tuple[np.ndarray, Scores]:
-        valid = [self._rows[i] for i in self._valid_indices()] if self._reasons else self._rows
-        return np.flatnonzero(self.is_valid), rows.score(model, valid, self._context)
+        valid = self._all
+        if self._reasons:
+            valid = Rows([self._rows[i] for i in self._valid_indices()], self._context)
+        return np.flatnonzero(self.is_valid), valid.score(model)
 
     def _valid_indices(self) -> list[int]:
         return list(np.flatnonzero(self.is_valid).tolist())

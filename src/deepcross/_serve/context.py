@@ -15,7 +15,8 @@ STAND_IN = "\x7f"  # Takes the place of a long value that the model does not kno
 def shared_value(scorer: Scorer, entry: Input, value: object, copies: int) -> np.ndarray:
     """Convert a context's value to a tensor of one row, which `copies` candidates will use.
 
-    The graph reads a text anew in each row. So a long one is shortened, and is refused if its
+    The graph reads a text anew in each row if some candidate overrides it, if a side table has the
+    column, or if the file does not broadcast. So a long one is shortened, and is refused if its
     copies would still pass the limit of a body.
     """
     tensor = to_input(entry, [value], place="the context")

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from deepcross._serve import rows, spelling
+from deepcross._serve import spelling
 from deepcross._serve.body import Json, RequestError, check_rows, object_list, whole_number
 from deepcross._serve.candidates import Candidates
 from deepcross._serve.order import Order
+from deepcross._serve.rows import Rows
 from deepcross._serve.served import ServedModel
 
 _RANK_KEYS = ("context", "candidates", "top", "order", "id", "skip_invalid")
@@ -17,9 +18,9 @@ def predict(request: Json, model: ServedModel) -> Json:
     """Answer /predict with each output's score for each row."""
     sent = object_list(request.get("rows"), "rows")
     check_rows(len(sent))
-    warnings = spelling.unknown_keys(request, ["rows"])
-    warnings += rows.check_columns(model, sent, context={})
-    scores = rows.score(model, sent, context={})
+    rows = Rows(sent, context={})
+    warnings = spelling.unknown_keys(request, ["rows"]) + rows.check_columns(model)
+    scores = rows.score(model)
     reply: Json = {predict_key(name): values.tolist() for name, values in scores.outputs.items()}
     return with_warnings(reply | {"model_version": model.version}, warnings + scores.warnings)
 

@@ -10,43 +10,52 @@ from deepcross._serve.context import shared_value
 from deepcross._serve.served import Scores, ServedModel
 
 
-def check_columns(model: ServedModel, rows: list[Json], context: Json) -> list[str]:
-    """Refuse columns that are nowhere. Return warnings of misspelt columns."""
-    if not rows:
-        return []
-    columns = tuple(entry.column for entry in model.inputs)
-    warnings = spelling.near_misses(rows, columns)
-    if context:
-        # The context does not lack a column that every candidate has.
-        in_every_row = dict.fromkeys(key for key in columns if all(key in row for row in rows))
-        warnings += spelling.near_misses([context | in_every_row], columns, place="the context")
-    keys = set(context).union(*rows)
-    if lacking := [e.column for e in model.inputs if not e.table and e.column not in keys]:
-        message = f"{absent('column', lacking)} Send null for a missing value."
-        raise RequestError(" In ".join([message, *warnings]))
-    return warnings
+class Rows:
+    """A row's value overrides the context's. `keys` are those that any row has."""
 
+    def __init__(self, rows: list[Json], context: Json) -> None:
+        self._rows, self._context = rows, context
+        self.keys: set[str] = set().union(*rows)
+        are_alike = sum(map(len, rows)) == len(rows) * len(self.keys)
+        self._in_every_row = self.keys if are_alike else set(rows[0]).intersection(*rows)
 
-def score(model: ServedModel, rows: list[Json], context: Json) -> Scores:
-    """A row's value overrides the context's."""
-    scorer, row_keys = model.scorer, set().union(*rows)
+    def check_columns(self, model: ServedModel) -> list[str]:
+        """Refuse columns that are nowhere. Return warnings of misspelt columns."""
+        if not self._rows:
+            return []
+        columns = tuple(entry.column for entry in model.inputs)
+        warnings = spelling.near_misses(self._rows, self.keys, columns)
+        if self._context:
+            # The context does not lack a column that every candidate has.
+            context = self._context | dict.fromkeys(self._in_every_row.intersection(columns))
+            warnings += spelling.near_misses([context], set(context), columns, place="the context")
+        sent = self.keys.union(self._context)
+        if lacking := [e.column for e in model.inputs if not e.table and e.column not in sent]:
+            message = f"{absent('column', lacking)} Send null for a missing value."
+            raise RequestError(" In ".join([message, *warnings]))
+        return warnings
 
-    def read(entry: Input) -> np.ndarray:
-        column = entry.column
-        if column not in context:
-            return _from_rows(entry, rows)
-        if column not in row_keys:
-            value = shared_value(scorer, entry, context[column], copies=len(rows))
+    def score(self, model: ServedModel) -> Scores:
+        return model.score(lambda entry: self._read(model, entry), self.keys.union(self._context))
+
+    def _read(self, model: ServedModel, entry: Input) -> np.ndarray:
+        column, rows = entry.column, self._rows
+        if column not in self._context:
+            return self._own_values(entry)
+        if column not in self.keys:
+            value = shared_value(model.scorer, entry, self._context[column], copies=len(rows))
             return np.broadcast_to(value, (len(rows), *entry.row_shape))
-        lacks_value = np.array([column not in row for row in rows], bool)
-        value = shared_value(scorer, entry, context[column], copies=int(lacks_value.sum()))
-        # The rows' values may be a view of Arrow's read-only memory.
-        tensor = np.require(_from_rows(entry, rows), requirements=["WRITEABLE"])
-        tensor[lacks_value] = value
+        is_in_all = column in self._in_every_row
+        lacking = [] if is_in_all else [i for i, row in enumerate(rows) if column not in row]
+        # A bad value in the context is refused even if no row uses it.
+        value = shared_value(model.scorer, entry, self._context[column], copies=len(lacking))
+        tensor = self._own_values(entry)
+        if lacking:
+            # The rows' values may be a view of Arrow's read-only memory.
+            tensor = np.require(tensor, requirements=["WRITEABLE"])
+            tensor[lacking] = value
         return tensor
 
-    return model.score(read, sent=row_keys.union(context))
-
-
-def _from_rows(entry: Input, rows: list[Json]) -> np.ndarray:
-    return to_input(entry, [row.get(entry.column) for row in rows])
+    def _own_values(self, entry: Input) -> np.ndarray:
+        column = entry.column
+        return to_input(entry, [row.get(column) for row in self._rows])

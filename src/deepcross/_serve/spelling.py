@@ -29,16 +29,20 @@ def unknown_keys(request: Mapping[str, object], known: Sequence[str]) -> list[st
 
 
 def near_misses(
-    rows: Sequence[Mapping[str, object]], columns: tuple[str, ...], place: str = "row {}"
+    rows: Sequence[Mapping[str, object]],
+    keys: set[str],
+    columns: tuple[str, ...],
+    place: str = "row {}",
 ) -> list[str]:
-    """Warn of each key that is nearly the name of a column that its row lacks.
+    """Warn of each of the rows' `keys` that is nearly the name of a column that its row lacks.
 
     A warning names the first such row by `place`, with its number for any `{}`.
 
-    >>> near_misses([{"site": "a", "sites": 2}, {"stie": "b"}], ("site", "price"))
+    >>> rows = [{"site": "a", "sites": 2}, {"stie": "b"}]
+    >>> near_misses(rows, {"site", "sites", "stie"}, ("site", "price"))
     ['row 1: the key "stie" is ignored. Did you mean "site"?']
     """
-    others = sorted(key for key in set().union(*rows) - set(columns) if len(key) <= MAX_KEY_LENGTH)
+    others = sorted(key for key in keys.difference(columns) if len(key) <= MAX_KEY_LENGTH)
     suspects = {key: near for key in others[:MAX_COLUMNS] if (near := _near_columns(key, columns))}
     warnings = []
     for number, row in enumerate(rows if suspects else []):
