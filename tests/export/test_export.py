@@ -64,6 +64,20 @@ def test_every_network_agrees(train, score, path, cross, structure):
 
 
 @pytest.mark.parametrize(
+    "changes",
+    [{"cross_layers": 1}, {"cross_layers": 4}, {"structure": "stacked"}, {"hidden": ()}],
+    ids=str,
+)
+def test_a_network_agrees_when_most_columns_have_one_row(train, score, path, changes):
+    model, own = train(LOG, epochs=1, **changes), ad_log(100, seed=2).select(["ad_id", "price"])
+    file.export(model, path)
+    session = onnxruntime.InferenceSession(path)
+    whole = pa.table(NEW.take([0] * 100).to_pydict() | own.to_pydict())
+    tensors = {n: x if n in own.column_names else x[:1] for n, x in feed(session, whole).items()}
+    assert session.run(None, tensors)[0] == pytest.approx(score(model, whole), abs=1e-6)
+
+
+@pytest.mark.parametrize(
     "changes", [{"plain": True}, {"batch_norm": False, "statistics": 0}, {"max_values": 7}]
 )
 def test_every_encoder_agrees(train, score, path, changes):

@@ -79,5 +79,5 @@ def test_the_file_refuses_a_length_that_is_neither_one_nor_n(served, column):
     session = served.scorer.session
     feed = {entry.name: entry.missing(5) for entry in served.inputs}
     assert len(session.run(None, feed | {column: feed[column][:1]})[0]) == 5
-    with pytest.raises(Exception, match=r"out of data bounds|Expand"):
+    with pytest.raises(Exception, match=r"GatherElements|Expand"):
         session.run(None, feed | {column: feed[column][:3]})

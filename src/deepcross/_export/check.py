@@ -30,7 +30,7 @@ def check(model: Model, path: Path) -> float:
     scorer = Scorer(path)
     # The second set of values is like a request to rank: every other column is its context.
     ranked = probes | {
-        column: np.broadcast_to(probes[column][-1], probes[column].shape)
+        column: np.broadcast_to(probes[column][-1:], probes[column].shape)
         for column in list(probes)[::2]
     }
     cases: list[tuple[list[Input], dict[str, np.ndarray], np.ndarray | None]]

@@ -12,11 +12,12 @@ class Columns:
 
     def __init__(self, vectors: Sequence[Value]) -> None:
         self._graph = graph = vectors[0].graph
+        self._count = len(vectors)
         self._lengths = graph.join([vector.length() for vector in vectors], axis=0).reshape(-1, 1)
-        count = self._lengths.op("ReduceMax", keepdims=0)
-        self._rows = graph.op("Range", 0, count, 1)
+        rows = self._lengths.op("ReduceMax", keepdims=0)
+        self._rows = graph.op("Range", 0, rows, 1)
         # With any length but n or 1 the run fails, and does not read the next vector's values.
-        steps = self._lengths.op("Equal", count).where(1, (self._lengths - 1) * OUT_OF_RANGE)
+        steps = self._lengths.op("Equal", rows).where(1, (self._lengths - 1) * OUT_OF_RANGE)
         self._places = self._lengths.op("CumSum", 0, exclusive=1) + steps * self._rows
 
     def numbers(self) -> Value:
@@ -25,7 +26,7 @@ class Columns:
 
     def spread(self, joined: Value) -> Value:
         """From a result for each of the joined values to a matrix of `(vectors, n)`."""
-        return joined.op("Gather", self._places)
+        return joined.take(self._places, self._count)
 
     def stack(self, vectors: Sequence[Value]) -> Value:
         """Likewise, from a result for each vector."""

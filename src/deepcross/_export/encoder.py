@@ -59,8 +59,8 @@ class RawInputs:
 
         lengths = graph.join([tensor.length() for tensor in self._inputs.values()], axis=0)
         self._fewest_rows, self._rows = lengths.op("ReduceMin"), lengths.op("ReduceMax")
-        if self.history:  # It has one row if it is left out, also beside inputs that have none.
-            self._rows = self._rows.op("Max", self.history.length() * self._fewest_rows.op("Sign"))
+        if self.history:  # Left out, it has one row, which does not make it a context.
+            self._rows = self._rows.op("Max", self.history.length())
         self._shapes = graph.join([self._rows, graph.constant([1])], axis=0), self._rows
 
     def has_context(self) -> Value:
@@ -155,7 +155,7 @@ class EncoderGraph:
             + by_size[slot.size].table_rows(slot).start
             for slot in singles
         ]
-        rows = self._graph.op("Gather", np.concatenate(rows_by_id), id_indices)
+        rows = self._graph.constant(np.concatenate(rows_by_id)).take(id_indices, len(singles))
         for same_size in by_size.values():
             numbers = [singles.index(slot) for slot in same_size.singles]
             own_rows = rows if len(by_size) == 1 else rows.rows(numbers)
@@ -181,26 +181,26 @@ class EncoderGraph:
             statistic.fill(ids, inputs[-1], 0)
         all_keys = np.concatenate(keys)
         salted = self._combined_keys(id_indices) + salts[:, None]
-        rows = salted.look_up(all_keys, 1 + np.arange(len(all_keys)), default=0)
-        return self._graph.op("Gather", np.concatenate(inputs), rows.transpose()).reshape(0, -1)
+        width = target_stats.WIDTH
+        starts = salted.look_up(all_keys, width * (1 + np.arange(len(all_keys))), default=0)
+        places = starts.op("Unsqueeze", [1]) + np.arange(width)[:, None]
+        table = self._graph.constant(np.concatenate(inputs).ravel())
+        return table.take(places, width * len(statistics)).transpose()
 
     def _combined_keys(self, id_indices: Value) -> Value:
         """`keys.combined_keys` for all statistics at once: `(statistics, n)`."""
         names = [slot.name for slot in self.layout.singles]
         hashes_by_id = [self._encoder.fields[name].vocabulary.hashes for name in names]
-        hashes = self._graph.op("Gather", np.concatenate(hashes_by_id), id_indices)
+        hashes = self._graph.constant(np.concatenate(hashes_by_id)).take(id_indices, len(names))
         combinations = [statistic.fields for statistic in self._encoder.statistics]
-        keys = None
-        # Positions count from the end. A short combination starts with zeros, which change no key.
-        for position in range(-max(map(len, combinations)), 0):
-            is_used = np.array([-position <= len(fields) for fields in combinations], np.int64)
-            columns = [names.index(fields[max(position, -len(fields))]) for fields in combinations]
-            term = (
-                hashes.rows(columns) if is_used.all() else hashes.rows(columns) * is_used[:, None]
-            )
-            keys = (term if keys is None else keys + term) * MIXER
-        assert keys is not None
-        return keys
+        longest = max(map(len, combinations))
+        terms = []
+        # The last field's hash is multiplied by the mixer, the one before by its square, and so on.
+        for power, factor in enumerate(np.cumprod(np.full(longest, MIXER, np.int64)), 1):
+            factors = np.array([[factor if power <= len(fields) else 0] for fields in combinations])
+            rows = [names.index(fields[-min(power, len(fields))]) for fields in combinations]
+            terms.append(hashes.rows(rows) * factors)
+        return sum(terms[1:], start=terms[0])
 
 
 def arrange(parts: Sequence[Part[Owner]], order: Sequence[Owner], axis: int) -> Value:

@@ -58,6 +58,10 @@ class Value:
         """Far quicker than `columns`, which copies one number at a time."""
         return self.op("Gather", positions)
 
+    def take(self, indices: Value, rows: int) -> Value:
+        """A vector's values at a matrix of indices with so many rows. `Gather` is slower."""
+        return self.op("GatherElements", indices.reshape(-1)).reshape(rows, -1)
+
     def transpose(self) -> Value:
         return self.op("Transpose", perm=[1, 0])
 

@@ -3,28 +3,36 @@
 Those columns are a request's context. A low-rank cross layer multiplies each column by a linear
 function of a few codes, so after any number of layers the context's columns are still
 
-    row + Σ codes · basisᵀ
+    row + first row * Σ codes Uᵀ
 
 where only the codes, `(n, rank)` for each layer, differ between rows. A linear layer can read
 that form as it is. So a row's cost follows the number of its own columns, and not the width.
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from deepcross._export.graph import Value
 
 
+class _Term(NamedTuple):
+    """It stands for `scales * (codes Uᵀ)`."""
+
+    scales: Value  # (1, width)
+    codes: Value  # (n, rank)
+    up: Value  # U, of (width, rank)
+
+
 @dataclass(frozen=True)
 class SplitMatrix:
-    """An `(n, width)` matrix. The context's `row` and bases are 0 at the `positions`."""
+    """An `(n, width)` matrix. The context's `row` and `terms` are 0 at the `positions`."""
 
     own: Value  # (n, own columns)
     positions: Value  # Where each of those columns lies in the width.
     row: Value  # (1, width)
-    terms: tuple[tuple[Value, Value], ...] = ()  # Codes, and their basis of `(width, rank)`.
+    terms: tuple[_Term, ...] = ()
 
     @classmethod
     def of(cls, own: Value, positions: Value, first_row: Value) -> Self:
@@ -38,17 +46,23 @@ class SplitMatrix:
         by_column = self.own.graph.constant(weight.T)
         shared = self.row.op("Gemm", by_column, *bias)
         result = self.own.op("Gemm", by_column.rows(self.positions), shared)
-        for codes, basis in self.terms:
-            result = codes.op("Gemm", basis.op("Gemm", by_column, transA=1), result)
+        by_output = self.own.graph.constant(weight) if self.terms else None
+        for scales, codes, up in self.terms:
+            result = codes.op("Gemm", (scales * by_output) @ up, result, transB=1)
         return result
 
-    def crossed(self, x0: Self, codes: Value, weight: np.ndarray, bias: np.ndarray) -> Self:
-        """`x + x0 * (codes Wᵀ + b)`, where `x0` has no terms."""
+    def times_affine(self, codes: Value, weight: np.ndarray, bias: np.ndarray) -> Self:
+        """`x * (codes Wᵀ + b)`, for a matrix that has no terms."""
         weights, biases = map(self.own.graph.constant, (weight, bias))
         own_weights, own_biases = weights.rows(self.positions), biases.rows(self.positions)
         return replace(
             self,
-            own=self.own + x0.own * codes.op("Gemm", own_weights, own_biases, transB=1),
-            row=self.row + x0.row * biases,
-            terms=(*self.terms, (codes, weights * x0.row.reshape(-1, 1))),
+            own=self.own * codes.op("Gemm", own_weights, own_biases, transB=1),
+            row=self.row * biases,
+            terms=(_Term(self.row, codes, weights),),
         )
+
+    def __add__(self, other: Self) -> Self:
+        """The other has the same `positions`."""
+        own, row = self.own + other.own, self.row + other.row
+        return replace(self, own=own, row=row, terms=self.terms + other.terms)

@@ -44,7 +44,9 @@ def text_ids(texts: Value, fields: Sequence[Field], field_numbers: Value | Seque
         known |= {word: known[word.lower()] for word in BOOLEANS if word.lower() in known}
         keys += [prefix + text for text in known]
         ids += known.values()
-    prefixed = texts.graph.constant(prefixes).rows(field_numbers).op("StringConcat", texts)
+    prefixed = (
+        texts.graph.constant(prefixes).op("GatherElements", field_numbers).op("StringConcat", texts)
+    )
     return prefixed.look_up(np.array(keys, object), np.array(ids), default=UNKNOWN_ID)
 
 

@@ -1,5 +1,6 @@
 """Convert a request's values to the ONNX graph's inputs, by the rules for a file's cells."""
 
+import re
 from functools import lru_cache
 from types import NoneType
 from typing import Any
@@ -18,6 +19,8 @@ from deepcross._runtime import Input
 from deepcross._serve.body import RequestError
 
 INSTANT, KEY = "instant", "key"  # The roles in which history reads a time, and a user or an item.
+FEW_NUMBERS = 64  # Python reads so many in less time than a call to Arrow takes.
+_PLAIN_NUMBER = re.compile(r"-?[0-9]{1,30}(?:\.[0-9]{1,30})?")
 _JSON_TYPES = {
     "numeric": ["number", "null"],
     "multi": ["array", "string", "null"],
@@ -56,6 +59,8 @@ def convert(entry: Input, values: list[Any]) -> np.ndarray:
 
         return text_keys(to_categories(from_objects(values)))
     if entry.role == "numeric":
+        if len(values) <= FEW_NUMBERS and all(map(_is_plain_number, values)):
+            return np.array([np.nan if value is None else float(value) for value in values])
         return to_numbers(from_objects(values))
     if entry.role == "vector":
         return to_vectors(from_objects(values), length=entry.row_shape[0])
@@ -70,7 +75,7 @@ def convert(entry: Input, values: list[Any]) -> np.ndarray:
         # The fast path skips Arrow, since the graph normalises text by itself.
         strings = values if kinds <= {str} else ["" if v is None else str(v) for v in values]
         if _is_short_ascii(strings, separator):
-            return np.array(strings, object)
+            return np.fromiter(strings, object, len(strings))
     # Respelling depends on the column's vocabulary, which only the graph has.
     cells = from_objects(values)
     if separator:
@@ -86,12 +91,19 @@ def _to_times(form: str, *values: Any) -> Times:
     return to_times(from_objects(list(values)), form, is_strict=True)
 
 
+def _is_plain_number(value: object) -> bool:
+    """Whether it is null, or digits that Python and a file's reader take for the same number."""
+    return value is None or (isinstance(value, str) and bool(_PLAIN_NUMBER.fullmatch(value)))
+
+
 def _is_short_ascii(texts: list[str], separator: str | None) -> bool:
     """Whether the texts are ASCII and within the limits, so that they need no further check.
 
     A `separator` says that they are lists.
     """
-    if max(map(len, texts), default=0) > MAX_CELL_BYTES or not "".join(texts).isascii():
+    joined = "".join(texts)
+    has_long_text = len(joined) > MAX_CELL_BYTES and max(map(len, texts)) > MAX_CELL_BYTES
+    if has_long_text or not joined.isascii():
         return False
     return not separator or all(text.count(separator) < MAX_LIST_LENGTH for text in texts)
 

@@ -1,5 +1,7 @@
 """Check and score the rows of a JSON request, each with any context that they share."""
 
+from operator import itemgetter
+
 import numpy as np
 
 from deepcross._runtime import Input
@@ -58,4 +60,6 @@ class Rows:
 
     def _own_values(self, entry: Input) -> np.ndarray:
         column = entry.column
+        if column in self._in_every_row:
+            return to_input(entry, list(map(itemgetter(column), self._rows)))
         return to_input(entry, [row.get(column) for row in self._rows])
