@@ -1,8 +1,11 @@
 """Latency of an exported model: in process, through /rank, and under load across a model swap.
 
     python benchmarks/serving.py [DATA] [--seconds 60]
+    python benchmarks/serving.py --only-rank [--against 66a2c10] [--cache DIR]
 
 The models are trained on a synthetic log in Criteo's shape. The server listens on loopback.
+For /rank, the working tree and an earlier revision each train, export and serve their own default
+model, and the two servers take turns.
 With DATA, as for accuracy.py, it also measures what --quantize costs on the real sets.
 """
 
@@ -15,8 +18,8 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 from statistics import median
@@ -25,16 +28,19 @@ import criteo_shaped
 import numpy as np
 import pyarrow.csv
 import pyarrow.parquet as pq
-from harness import cpu_name, run_deepcross, run_peer, table
+from harness import HERE, cpu_name, run, run_deepcross, run_peer, table
 from sklearn.metrics import roc_auc_score
 from splits import TIMED_SETS
 from steps import RANK_64
+from unchanged import check_out
 
 from deepcross._runtime import Scorer
 from deepcross._settings import Settings
 
 ROWS, CANDIDATES, CONNECTIONS = 100_000, 500, 64
 ROUNDS = 7
+RANK_ROUNDS, RANK_REPEATS = 11, 40
+SOURCE = HERE.resolve().parent / "src"
 PLAIN = RANK_64 | {"categorical": criteo_shaped.COUNTS, "statistics": 0}
 HEADER = ["Work", "deepcross", "Against", "Ratio"]
 
@@ -46,6 +52,12 @@ def milliseconds(call: Callable[[], object], repeats: int) -> float:
         call()
         times.append(time.perf_counter() - start)
     return 1000 * median(times)
+
+
+def ratio(others: Sequence[float], own: Sequence[float]) -> str:
+    """The median over the rounds, and the range."""
+    ratios = np.divide(others, own)
+    return f"{median(ratios):.1f}× ({min(ratios):.1f} to {max(ratios):.1f})"
 
 
 def exported(log: Path, name: str, settings: dict[str, object]) -> Path:
@@ -79,9 +91,7 @@ def one_row(log: Path, models: dict[str, Path], row: dict[str, object]) -> Itera
             own[name].append(bare(path, [row], 2000))
     against = f"{median(peer):.2f} ms in FuxiCTR, ids encoded"
     for name, times in own.items():
-        ratios = np.divide(peer, times)
-        ratio = f"{median(ratios):.1f}× ({min(ratios):.1f} to {max(ratios):.1f})"
-        yield [f"One raw row, {name}", f"{median(times):.2f} ms", against, ratio]
+        yield [f"One raw row, {name}", f"{median(times):.2f} ms", against, ratio(peer, times)]
 
 
 def quantized(folder: Path, scratch: Path) -> list[str]:
@@ -97,9 +107,14 @@ def quantized(folder: Path, scratch: Path) -> list[str]:
     return [folder.name, *sizes, f"{aucs[1] - aucs[0]:+.6f}"]
 
 
+def command_of(source: Path, *args: object) -> list[str]:
+    """A command of the package that lies in `source`."""
+    return ["env", f"PYTHONPATH={source}", sys.executable, "-m", "deepcross", *map(str, args)]
+
+
 @contextmanager
-def serving(path: Path, *flags: object) -> Iterator[tuple[int, int]]:
-    command = [sys.executable, "-m", "deepcross", "serve", path, "--port", "0", *flags]
+def serving(path: Path, source: Path = SOURCE) -> Iterator[tuple[int, int]]:
+    command = command_of(source, "serve", path, "--port", "0")
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             yield int(process.stderr.readline().rpartition(":")[2]), process.pid
@@ -107,19 +122,61 @@ def serving(path: Path, *flags: object) -> Iterator[tuple[int, int]]:
             process.terminate()
 
 
-def rank(path: Path, port: int, rows: list[dict[str, object]]) -> list[str]:
-    """A third of the columns describe the candidate, and the rest the context."""
-    candidates = [{name: row[name] for name in criteo_shaped.CATEGORIES[:13]} for row in rows]
-    body = json.dumps({"context": rows[0], "candidates": candidates, "top": 10}).encode()
-    connection = HTTPConnection("127.0.0.1", port)
+def default_models(log: Path, sources: dict[str, Path], cache: Path) -> list[Path]:
+    """Each package's file of a model trained with no flags. Those in `cache` are exported anew."""
 
-    def ask() -> None:
-        connection.request("POST", "/rank", body)
-        assert len(json.load(connection.getresponse())["ranking"]) == 10
+    def make(name: str) -> Path:
+        folder, path = cache / name, log.with_name(f"{name}.onnx")
+        if not folder.exists():
+            run(command_of(sources[name], "train", log, "--label", "label", "--out", folder))
+        run(command_of(sources[name], "export", folder, "--out", path))
+        return path
 
-    expanded = [rows[0] | candidate for candidate in candidates]
-    served, alone = milliseconds(ask, 100), bare(path, expanded, 100)
-    return [f"{served:.1f} ms", f"{alone:.1f} ms in ONNX Runtime alone", f"{served / alone:.2f}×"]
+    return list(map(make, sources))
+
+
+def rank_requests(rows: list[dict[str, object]]) -> dict[str, bytes]:
+    """A third of the columns describe the candidate, or else a few categories and numbers do."""
+    own_columns = {
+        "13 of 39 columns": criteo_shaped.CATEGORIES[:13],
+        "4 categories and 2 numbers": [*criteo_shaped.CATEGORIES[:4], *criteo_shaped.COUNTS[:2]],
+    }
+    requests = {}
+    for name, columns in own_columns.items():
+        candidates = [{column: row[column] for column in columns} for row in rows]
+        request = {"context": rows[0], "candidates": candidates, "top": 10}
+        requests[name] = json.dumps(request).encode()
+    return requests
+
+
+def rank_milliseconds(port: int, body: bytes) -> float:
+    with closing(HTTPConnection("127.0.0.1", port)) as connection:
+
+        def ask() -> None:
+            connection.request("POST", "/rank", body)
+            assert len(json.load(connection.getresponse())["ranking"]) == 10
+
+        return milliseconds(ask, RANK_REPEATS)
+
+
+def rank(
+    log: Path, rows: list[dict[str, object]], revision: str, cache: Path
+) -> Iterator[list[str]]:
+    source = check_out(revision, log.with_name("revision"))
+    own, earlier = default_models(log, {"working-tree": SOURCE, revision: source}, cache)
+    with serving(own) as (own_port, _), serving(earlier, source) as (earlier_port, _):
+        for name, body in rank_requests(rows).items():
+            rounds = [
+                [rank_milliseconds(port, body) for port in (own_port, earlier_port)]
+                for _ in range(RANK_ROUNDS)
+            ]
+            times, earlier_times = np.transpose(rounds)
+            yield [
+                f"`/rank`, default, {CANDIDATES} candidates with {name}",
+                f"{median(times):.1f} ms",
+                f"{median(earlier_times):.1f} ms at {revision}",
+                ratio(earlier_times, times),
+            ]
 
 
 async def load(port: int, pid: int, row: object, seconds: float, swap: Callable[[], object]) -> str:
@@ -158,15 +215,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--only-rank", action="store_true", help="measure nothing but /rank")
+    parser.add_argument("--against", default="66a2c10", help="the revision to compare /rank with")
+    parser.add_argument("--cache", type=Path, help="keep the models of /rank here for the next run")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         log = criteo_shaped.write(Path(scratch) / "log.csv", ROWS)
         rows = pyarrow.csv.read_csv(log)[:CANDIDATES].to_pylist()
+        ranked = list(rank(log, rows, args.against, args.cache or Path(scratch)))
+        if args.only_rank:
+            print(cpu_name(), table(HEADER, ranked), sep="\n\n")
+            return
         plain, default = exported(log, "plain", PLAIN), exported(log, "default", {})
         other = exported(log, "other", PLAIN | {"seed": 1})
-        lines = list(one_row(log, {"plain rank-64": plain, "default": default}, rows[0]))
+        lines = list(one_row(log, {"plain rank-64": plain, "default": default}, rows[0])) + ranked
         with serving(plain) as (port, pid):
-            lines.append([f"`/rank`, {CANDIDATES} candidates", *rank(plain, port, rows)])
             loaded = asyncio.run(
                 load(port, pid, rows[0], args.seconds, lambda: other.replace(plain))
             )
