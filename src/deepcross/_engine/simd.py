@@ -37,11 +37,11 @@ def axpby(_: Any, out: Any, at: Any, beta: Any, source: Any, start: Any, alpha: 
         def emit_loop(first: Any, stop: Any, lanes: int) -> None:
             with cgutils.for_range_slice(builder, first, stop, _INDEX(lanes)) as (j, _):
                 items = builder.load(_vector_pointer(builder, origin, j, lanes), align=2)
-                result = builder.fmul(widen(builder, items), _splat(builder, alpha_value, lanes))
+                result = builder.fmul(widen(builder, items), splat(builder, alpha_value, lanes))
                 pointer = _vector_pointer(builder, target, j, lanes)
                 if reads_out:
                     old = builder.load(pointer, align=4)
-                    scaled_old = builder.fmul(old, _splat(builder, beta_value, lanes))
+                    scaled_old = builder.fmul(old, splat(builder, beta_value, lanes))
                     result = builder.fadd(result, scaled_old)
                 builder.store(result, pointer, align=4)
 
@@ -79,7 +79,7 @@ def _vector_pointer(builder: Any, items: Any, position: Any, lanes: int) -> Any:
     return builder.bitcast(builder.gep(items, [position]), kind.as_pointer())
 
 
-def _splat(builder: Any, value: Any, lanes: int) -> Any:
+def splat(builder: Any, value: Any, lanes: int) -> Any:
     """Emit a vector that holds `value` in every lane."""
     first = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, _INT(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_INT, lanes)(None))
