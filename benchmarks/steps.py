@@ -18,7 +18,7 @@ from deepcross._data import Label
 from deepcross._dataset.dataset import Block, Dataset
 from deepcross._dataset.metadata import TrainingMetadata
 from deepcross._dataset.spool import Spool
-from deepcross._engine.matmul import has_bfloat16, multiply, torch_threads
+from deepcross._engine.matmul import has_bfloat16, torch_threads
 from deepcross._features.encoder import Encoder
 from deepcross._features.fields import Field
 from deepcross._features.kinds.categorical import CategoricalFeature
@@ -109,13 +109,15 @@ def multiply_rate() -> float:
     rates = []
     for dtype in [torch.float32, torch.bfloat16][: 1 + has_bfloat16()]:
         for m, k, n in [(4096, 624, 624), (1024, 1024, 1024), (2048, 2048, 2048)]:
-            a, b, out = (torch.randn(shape).to(dtype) for shape in [(m, k), (n, k), (m, n)])
-            seconds = []
-            for _ in range(7):
-                start = time.perf_counter()
-                multiply(a, b.T, out)
-                seconds.append(time.perf_counter() - start)
-            rates.append(2 * m * k * n / median(seconds))
+            a, b = (torch.randn(shape).to(dtype) for shape in [(m, k), (n, k)])
+            # MKL and oneDNN each win on some CPUs.
+            for left, right in [(a, b), (a.to_mkldnn(), b.to_mkldnn())]:
+                seconds = []
+                for _ in range(5):
+                    start = time.perf_counter()
+                    torch.nn.functional.linear(left, right)
+                    seconds.append(time.perf_counter() - start)
+                rates.append(2 * m * k * n / median(seconds))
     return max(rates)
 
 

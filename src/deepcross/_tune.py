@@ -25,8 +25,8 @@ from deepcross._settings import Cross, Recipe, Settings
 from deepcross._stores import PathOrUri, locate
 from deepcross._threads import limit_library_threads
 
-# The other kinds of cross layer train several times slower, so these get the first trials.
-FAST_CROSSES = ("v2", "low-rank")
+# The two forms of DCN-V2 get the first trials.
+FIRST_CROSSES = ("v2", "low-rank")
 RANDOM_TRIALS = 7  # Trials before the sampler starts to follow the results.
 PENALTY_RANGE = 30.0  # A penalty is searched from this many times smaller to this many larger.
 LEARNING_RATE_RANGE = 3.0
@@ -136,7 +136,7 @@ def _new_study(start: Settings, *, recipe: str) -> optuna.Study:
             **dict.fromkeys(["learning_rate", "large_learning_rate"], 1.0),
         }
     )
-    for cross in FAST_CROSSES * 2:
+    for cross in FIRST_CROSSES * 2:
         study.enqueue_trial({"recipe": recipe, "cross": cross})
     return study
 

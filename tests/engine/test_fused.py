@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 import torch
 
-from deepcross._engine import matmul
 from deepcross._engine.flat_parameters import FlatParameters
-from deepcross._engine.fused import FusedNetwork, Training
+from deepcross._engine.floats import Buffer
+from deepcross._engine.fused import FusedNetwork
+from deepcross._engine.hidden import Training
+from deepcross._engine.linear import Activation
 from deepcross.nn import DeepCross
 
-ROWS, WIDTH = 64, 21
+ROWS, WIDTH, LEARNT = 64, 21, 17
 
 
 def network(**options):
@@ -23,9 +25,10 @@ def network(**options):
 
 
 def fuse(module, x0, dtype, training=None):
-    fused = FusedNetwork(module, x0.shape, FlatParameters.copy_of(module, dtype), training)
-    fused.x0.value.tensor.copy_(x0.detach())
-    return fused
+    buffers = Activation(
+        Buffer.of(x0.detach().to(dtype)), Buffer.zeros(len(x0), LEARNT, dtype=dtype)
+    )
+    return FusedNetwork(module, buffers, FlatParameters.copy_of(module, dtype), training)
 
 
 def relative_error(actual, expected):
@@ -36,7 +39,7 @@ def relative_error(actual, expected):
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 0.15)])
 @pytest.mark.parametrize("batch_norm", [False, True])
 @pytest.mark.parametrize("structure", ["parallel", "stacked", "cross-only", "deep-only"])
-@pytest.mark.parametrize("cross", ["v2", "low-rank"])
+@pytest.mark.parametrize("cross", ["v1", "v2", "low-rank", "mix"])
 def test_logits_and_gradients_match_autograd(cross, structure, batch_norm, dtype, tolerance):
     module = network(cross=cross, structure=structure, batch_norm=batch_norm)
     reference = copy.deepcopy(module)
@@ -50,20 +53,21 @@ def test_logits_and_gradients_match_autograd(cross, structure, batch_norm, dtype
     assert relative_error(fused.forward()[:, 0], logits) < tolerance
     fused.backward(d_logits.numpy()[:, None], gradients)
 
-    assert relative_error(fused.x0.gradient.tensor, x0.grad) < tolerance
+    assert relative_error(fused.x0.gradient.tensor, x0.grad[:, :LEARNT]) < tolerance
     actual = torch.cat([gradients[p].tensor.flatten() for p in module.parameters()])
     expected = torch.cat([p.grad.flatten() for p in reference.parameters()])
     assert relative_error(actual, expected) < tolerance
+    if dtype == torch.float32:  # The sum above could hide a small parameter's gradient.
+        for own, other in zip(module.parameters(), reference.parameters(), strict=True):
+            assert torch.allclose(
+                gradients[own].tensor, other.grad, rtol=1e-3, atol=1e-4 * expected.norm()
+            )
     for actual, expected in zip(module.buffers(), reference.buffers(), strict=True):
         if actual.is_floating_point():  # The running statistics, but not the count of batches.
             assert relative_error(actual, expected) < tolerance
 
 
-@pytest.mark.parametrize("onednn", [False, True])
-def test_scoring_matches_the_module_with_either_matrix_library(monkeypatch, onednn):
-    if onednn and not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
-        pytest.skip("this build of torch has no oneDNN")
-    monkeypatch.setattr(matmul, "prefers_onednn", lambda: onednn)
+def test_scoring_matches_the_module():
     module = network(batch_norm=True, dropout=0.5)
     x0 = torch.randn(ROWS, WIDTH)
     module(x0)  # Moves the running statistics.

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from deepcross._engine import matmul
 from deepcross._engine.flat_parameters import FlatParameters
-from deepcross._engine.fused import Training
+from deepcross._engine.hidden import Training
 from deepcross._engine.projection import FusedProjectedNetwork, Heads, ProjectedDeepCross
 from deepcross._features.layout import DenseSlot, EmbeddingSlot, Layout
 
@@ -28,14 +27,8 @@ def test_a_projection_by_hand():
     assert network(torch.tensor([[7.0, 1, 10]])).item() == 100 * 7 + (2 * 1 + 3 * 10)
 
 
-@pytest.mark.parametrize(
-    ("dtype", "onednn", "tolerance"),
-    [(torch.float32, False, 1e-4), (torch.float32, True, 1e-4), (torch.bfloat16, False, 0.1)],
-)
-def test_the_fused_pass_matches_autograd(dtype, onednn, tolerance, monkeypatch):
-    if onednn and not hasattr(torch.ops.mkldnn, "_linear_pointwise"):
-        pytest.skip("this build of torch has no oneDNN")
-    monkeypatch.setattr(matmul, "prefers_onednn", lambda: onednn)
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 0.1)])
+def test_the_fused_pass_matches_autograd(dtype, tolerance):
     torch.manual_seed(0)
     network = ProjectedDeepCross(LAYOUT, Heads(outputs=3), cross="low-rank", rank=3, hidden=(6,))
     gathered, d_logits = torch.randn(32, 68, requires_grad=True), torch.randn(32, 3)

@@ -19,7 +19,7 @@ from deepcross.nn import DeepCross
 LOG = ad_log(300).select(["click", "site", "price"])
 X, Y = LOG.drop_columns("click"), LOG["click"]
 SMALL = {"members": 2, "epochs": 1, "hidden": (8,), "rank": 2, "statistics": 0, "batch_size": 64}
-FUSED, AUTOGRAD = {"cross": "low-rank"}, {"cross": "mix", "precision": "bfloat16"}
+FUSED, AUTOGRAD = {"cross": "low-rank"}, {"cross": "gated", "precision": "bfloat16"}
 
 
 def fit(settings, seed=0, **arguments):

@@ -19,7 +19,7 @@ from deepcross._training.fused_trainer import FusedTrainer
 from deepcross._training.initialization import new_member
 from deepcross._training.optimizers import INITIAL_ADAGRAD_SUM
 from deepcross._training.plan import TrainingPlan
-from deepcross.nn import MixtureCross
+from deepcross.nn import GatedCross
 
 EXACT = {"dropout": 0, "precision": "float32", "device": "cpu", "batch_size": 64}
 
@@ -144,7 +144,7 @@ def test_each_chunk_multiplies_on_one_thread(job, monkeypatch):
         counts.add(torchs[0].num_threads)
         matmul.multiply(*args, **options)
 
-    monkeypatch.setattr("deepcross._engine.fused.multiply", multiply)
+    monkeypatch.setattr("deepcross._engine.linear.multiply", multiply)
     trainer = FusedTrainer(member, plan, np.random.default_rng(0))
     with matmul.torch_threads(1):
         trainer.train(block, np.arange(64), steps_done=0, seed=0)
@@ -152,13 +152,13 @@ def test_each_chunk_multiplies_on_one_thread(job, monkeypatch):
 
 
 def test_autograd_never_uses_torchs_spinning_threads(train, monkeypatch):
-    counts, forward = set(), MixtureCross.forward
+    counts, forward = set(), GatedCross.forward
 
     def counting(*args):
         counts.add(torch.get_num_threads())
         return forward(*args)
 
-    monkeypatch.setattr(MixtureCross, "forward", counting)
+    monkeypatch.setattr(GatedCross, "forward", counting)
     monkeypatch.setattr(TrainingPlan, "chunks", lambda *_: 2)
-    train(ad_log(400), **EXACT, cross="mix", threads=2, epochs=1)
+    train(ad_log(400), **EXACT, cross="gated", threads=2, epochs=1)
     assert counts == {1}

@@ -34,3 +34,9 @@ class FlatParameters:
 
     def __getitem__(self, parameter: torch.Tensor) -> Buffer:
         return self._views[parameter]
+
+    def matrices(self, layer: nn.Module) -> tuple[int, int]:
+        """Where a layer's matrices start and stop in the flat array. They are neighbours."""
+        views = [self[p].tensor for p in layer.parameters() if p.dim() >= 2]
+        start = views[0].storage_offset() - self.flat.tensor.storage_offset() if views else 0
+        return int(start), int(start) + sum(view.numel() for view in views)

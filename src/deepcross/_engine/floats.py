@@ -33,14 +33,25 @@ class Buffer(NamedTuple):
     def zeros(cls, *shape: int, dtype: torch.dtype) -> Self:
         return cls.of(torch.zeros(shape, dtype=dtype))
 
+    @property
+    def T(self) -> "Buffer":
+        return Buffer(self.tensor.T, self.array.T)
 
-def aligned_copy(values: np.ndarray) -> np.ndarray:
-    """Copy an array to the start of a cache line. NumPy allocates, as it asks for huge pages."""
-    memory = np.empty(values.nbytes + CACHE_LINE_BYTES, np.uint8)
+    def unbind(self) -> list["Buffer"]:
+        """The items along the first axis."""
+        return list(map(Buffer, self.tensor, self.array))
+
+    def columns(self, part: slice) -> "Buffer":
+        return Buffer(self.tensor[:, part], self.array[:, part])
+
+
+def aligned_zeros(rows: int, columns: int) -> torch.Tensor:
+    """Float32 zeros at the start of a cache line. NumPy allocates, as it asks for huge pages."""
+    size = 4 * rows * columns
+    memory = np.empty(size + CACHE_LINE_BYTES, np.uint8)
     start = -memory.ctypes.data % CACHE_LINE_BYTES
-    copy = memory[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
-    copy[:] = values
-    return copy
+    items = memory[start : start + size].view(np.float32)
+    return torch.from_numpy(items.reshape(rows, columns)).zero_()
 
 
 def widen(builder: Any, items: Any) -> Any:

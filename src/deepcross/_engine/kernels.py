@@ -1,4 +1,4 @@
-"""Fused element-wise kernels for the work between matrix products.
+"""Fused element-wise kernels for the deep network and the head.
 
 Matrices are float32 or bfloat16 (see `floats`); parameter vectors are float32. `z` is the result
 of a matrix product, and `d_x` is the gradient of the summed loss with respect to `x`.
@@ -18,30 +18,6 @@ def store(values: Array, out: Array) -> None:
     """Copy a float32 vector into `out`, rounding it if `out` is bfloat16."""
     for j in range(len(values)):
         out[j] = rounded(values[j], out)
-
-
-@kernel
-def cross(x0: Array, x: Array, z: Array, bias: Array, out: Array) -> None:
-    """`out = x0 * (z + bias) + x`"""
-    for i in range(len(x0)):
-        for j in range(len(bias)):
-            out[i, j] = rounded(load(x0[i, j]) * (load(z[i, j]) + bias[j]) + load(x[i, j]), out)
-
-
-@kernel
-def cross_backward(
-    x0: Array, z: Array, bias: Array, d_out: Array, is_first: bool, d_x0: Array, d_bias: Array
-) -> None:
-    """Backward of `cross`: add to `d_x0`, set `d_bias`, and overwrite `z` with its gradient."""
-    total = np.zeros_like(bias)
-    skip = np.float32(is_first)  # In the first layer `x` is `x0`, so the skip connection adds 1.
-    for i in range(len(x0)):
-        for j in range(len(bias)):
-            d = load(d_out[i, j])
-            d_x0[i, j] = rounded(load(d_x0[i, j]) + d * (load(z[i, j]) + bias[j] + skip), d_x0)
-            z[i, j] = rounded(d * load(x0[i, j]), z)
-            total[j] += d * load(x0[i, j])
-    store(total, d_bias)
 
 
 @kernel
@@ -149,5 +125,6 @@ def head_backward(
         d = d_logits[i]
         for j in range(len(weight)):
             total[j] += d * load(x[i, j])
+        for j in range(d_x.shape[1]):
             d_x[i, j] = rounded(d * weight[j] + (load(d_x[i, j]) if add else ZERO), d_x)
     store(total, d_weight)

@@ -1,10 +1,14 @@
-"""Matrix products on a CPU: the choice between MKL and oneDNN, and their thread count."""
+"""Matrix products on a CPU, ours in float32 and torch's in bfloat16, and their thread count."""
 
 import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
+
+from deepcross._engine.floats import Buffer
+from deepcross._engine.gemm import gemm
 
 # MKL picks its kernels for exp, tanh and the like at the first such call. If two threads make that
 # call at once, one may get a kernel that is off by 5e-5, and a seed would not fix the model. So the
@@ -20,29 +24,14 @@ def has_bfloat16() -> bool:
     return bool(native) and torch.backends.mkldnn.is_available()
 
 
-@functools.cache
-def prefers_onednn() -> bool:
-    """Whether oneDNN beats MKL in float32, as it does on CPUs that Intel did not make.
-
-    This is a rule and not a timing, so that a seed gives the same model each time.
-    """
-    is_intel = "Intel" in str(torch.cpu.get_capabilities().get("cpu_name"))
-    has_operator = hasattr(torch.ops.mkldnn, "_linear_pointwise")
-    return has_operator and torch.backends.mkl.is_available() and not is_intel
-
-
-def multiply(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor, *, add: bool = False) -> None:
+def multiply(a: Buffer, b: Buffer, out: Buffer, *, add: bool = False) -> None:
     """Set `out` to `a @ b`, or add that to it."""
-    if a.dtype == torch.float32 and prefers_onednn():
-        product = torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], "")
-        if add:
-            out.add_(product)
-        else:
-            out.copy_(product)
+    if a.array.dtype == np.float32:
+        gemm(a.array, b.array, out.array, add)
     elif add:
-        out.addmm_(a, b)
+        out.tensor.addmm_(a.tensor, b.tensor)
     else:
-        torch.mm(a, b, out=out)
+        torch.mm(a.tensor, b.tensor, out=out.tensor)
 
 
 @contextmanager

@@ -11,7 +11,9 @@ from torch import nn
 
 from deepcross._engine.flat_parameters import FlatParameters
 from deepcross._engine.floats import Buffer
-from deepcross._engine.fused import FusedNetwork, Training
+from deepcross._engine.fused import FusedNetwork, OnReady
+from deepcross._engine.hidden import Training
+from deepcross._engine.linear import Activation
 from deepcross._engine.matmul import multiply
 from deepcross._features.layout import Layout
 from deepcross.nn import DeepCross
@@ -82,13 +84,19 @@ class FusedProjectedNetwork(FusedNetwork):
         weights: FlatParameters,
         training: Training | None = None,
     ) -> None:
-        super().__init__(network, (rows, network.layout.width), weights, training)
+        layout, dtype = network.layout, weights.flat.tensor.dtype
+        # Only embeddings and projections learn from the input's gradient. Projections come last.
+        learnt_width = layout.width if layout.projected else max(layout.starts[-1], 1)
+        x0 = Activation(
+            value=Buffer.zeros(rows, layout.width, dtype=dtype),
+            gradient=Buffer.zeros(rows, learnt_width, dtype=dtype),
+        )
+        super().__init__(network, x0, weights, training)
         self._weights = weights
         self._projections = network.projections
         self.gathered = self.x0.value  # With nothing to project, nothing is copied.
         if self._projections:
-            dtype = self.x0.value.tensor.dtype
-            self.gathered = Buffer.zeros(rows, network.layout.gathered_width, dtype=dtype)
+            self.gathered = Buffer.zeros(rows, layout.gathered_width, dtype=dtype)
 
     def forward(self) -> np.ndarray:
         if self._projections:
@@ -96,17 +104,19 @@ class FusedProjectedNetwork(FusedNetwork):
             self.x0.value.array[:, unchanged] = self.gathered.array[:, unchanged]
         for weight, source, destination in self._projections:
             multiply(
-                self.gathered.tensor[:, source],
-                self._weights[weight].tensor.T,
-                out=self.x0.value.tensor[:, destination],
+                self.gathered.columns(source),
+                self._weights[weight].T,
+                out=self.x0.value.columns(destination),
             )
         return super().forward()
 
-    def backward(self, d_logits: np.ndarray, gradients: FlatParameters) -> None:
-        super().backward(d_logits, gradients)
+    def backward(
+        self, d_logits: np.ndarray, gradients: FlatParameters, on_ready: OnReady | None = None
+    ) -> None:
+        super().backward(d_logits, gradients, on_ready)
         for weight, source, destination in self._projections:
             multiply(
-                self.x0.gradient.tensor[:, destination].T,
-                self.gathered.tensor[:, source],
-                out=gradients[weight].tensor,
+                self.x0.gradient.columns(destination).T,
+                self.gathered.columns(source),
+                out=gradients[weight],
             )

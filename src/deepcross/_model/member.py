@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from deepcross._engine.flat_parameters import FlatParameters
+from deepcross._engine.floats import aligned_zeros
 from deepcross._engine.fused import can_fuse
 from deepcross._engine.gather import gather
 from deepcross._engine.matmul import torch_threads
@@ -43,7 +44,7 @@ class Member(nn.Module):
         self.layout = layout  # That of `Encoder.for_recipe`.
         self.recipe = recipe
         self.weight = 1.0  # Multiplies its output in the ensemble's mean.
-        self.register_buffer("table", torch.zeros(layout.table_shape, dtype=torch.float32))
+        self.register_buffer("table", aligned_zeros(*layout.table_shape))
         self.register_buffer("adagrad_sum", torch.zeros(len(self.table), dtype=torch.float32))
         with SeededFloat32(generator or torch.Generator()):
             self.network = ProjectedDeepCross(

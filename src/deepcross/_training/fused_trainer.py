@@ -8,15 +8,16 @@ import torch
 from deepcross._dataset.dataset import Block
 from deepcross._engine import kernels
 from deepcross._engine.flat_parameters import FlatParameters
-from deepcross._engine.floats import Buffer, aligned_copy
-from deepcross._engine.fused import Training
+from deepcross._engine.floats import Buffer
 from deepcross._engine.gather import gather
+from deepcross._engine.hidden import Training
 from deepcross._engine.matmul import torch_threads
 from deepcross._engine.projection import POSITION_SCALE, FusedProjectedNetwork
 from deepcross._features.layout import Inputs
 from deepcross._model.member import Member
 from deepcross._threads import Threads, even_slices
 from deepcross._training import optimizers
+from deepcross._training.gradient_exchange import GradientExchange
 from deepcross._training.plan import TrainingPlan
 
 
@@ -40,9 +41,11 @@ class FusedTrainer:
         self._moments = np.zeros((2, size), np.float32)
         self._all_gradients = Buffer.zeros(chunks, size, dtype=plan.dtype)
         self._gradients = [FlatParameters(network, flat) for flat in self._all_gradients.tensor]
+        self._exchange = None
+        if plan.group.is_distributed:
+            self._exchange = GradientExchange(plan.group, self._all_gradients.tensor)
 
-        self._table = aligned_copy(member.table.numpy())
-        member.table = torch.from_numpy(self._table)
+        self._table = member.table.numpy()
         self._row_state = np.zeros(len(self._table), optimizers.ROW_STATE)
         self._row_state["adagrad_sum"] = member.adagrad_sum.numpy()
 
@@ -66,8 +69,8 @@ class FusedTrainer:
         self._compute_weights.flat.tensor.copy_(self._master_weights.flat.tensor)
         for step, (indices, weights) in enumerate(plan.batches(block, order), steps_done + 1):
             self._threads.map(partial(self._forward_and_backward, block, indices, weights), chunks)
-            if plan.group.is_distributed:
-                self._update_with_other_workers(block.inputs, indices, step)
+            if self._exchange:
+                self._update_with_other_workers(self._exchange, block.inputs, indices, step)
             else:
                 self._threads.map(partial(self._update, block.inputs, indices, step), chunks)
         plan.group.all_reduce_mean(self.member.network.buffers())
@@ -107,7 +110,8 @@ class FusedTrainer:
             labels = block.labels[indices[part]]
             lists = self._plan.lists(block, indices[part])
             output_gradient = self._plan.loss.gradient(outputs, labels, weights[part], lists)
-            fused.backward(output_gradient, self._gradients[chunk])
+            on_ready = self._exchange.on_ready if self._exchange else None
+            fused.backward(output_gradient, self._gradients[chunk], on_ready)
         if positions is not None:
             sums = [
                 np.bincount(positions, own, network.heads.positions) for own in output_gradient.T
@@ -119,21 +123,20 @@ class FusedTrainer:
         self._update_table(self._row_gradients(inputs, indices, self._slot_parts[chunk]), step)
         self._update_network(self._all_gradients.array, step, chunk)
 
-    def _update_with_other_workers(self, inputs: Inputs, indices: np.ndarray, step: int) -> None:
-        """Sum the network's gradients over the workers, and exchange the table's meanwhile."""
-        group, chunks = self._plan.group, self._all_gradients.tensor
-        if len(chunks) == 1:
-            total = chunks.float()  # In float32 this copies nothing.
-        else:
-            total = chunks.sum(dim=0, keepdim=True, dtype=torch.float32)
-        with group.all_reduce(total):
+    def _update_with_other_workers(
+        self, exchange: GradientExchange, inputs: Inputs, indices: np.ndarray, step: int
+    ) -> None:
+        """Exchange the table's gradients, while the last of the network's are on their way."""
+        group = self._plan.group
+        with exchange.finishing():
             all_slots = slice(0, len(self.member.layout.embeddings))
             local = self._row_gradients(inputs, indices, all_slots)
             self._row_state["position"][local[0]] = 0
             rows, sizes, sums = group.all_gather([torch.from_numpy(part) for part in local])
             merged = optimizers.merge(self._row_state, rows.numpy(), sizes.numpy(), sums.numpy())
             self._update_table(merged, step)
-        self._threads.map(partial(self._update_network, total.numpy(), step), range(len(chunks)))
+        update = partial(self._update_network, exchange.total.numpy(), step)
+        self._threads.map(update, range(self._threads.count))
 
     def _row_gradients(
         self, inputs: Inputs, indices: np.ndarray, slots: slice

@@ -64,7 +64,7 @@ def warm_start(
         member = Member(layout, settings, recipe, old.network.heads)
         member.network.load_state_dict(old.network.state_dict())
         member.weight = old.weight
-        member.table = old.table[indices]
+        torch.index_select(old.table, 0, indices, out=member.table)
         gained = old.adagrad_sum[indices] - INITIAL_ADAGRAD_SUM
         member.adagrad_sum = INITIAL_ADAGRAD_SUM + kept * gained
         return member

@@ -1,0 +1,48 @@
+"""What the fused layers are built from: the buffers between them, and a linear map."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+
+from deepcross._engine.flat_parameters import FlatParameters
+from deepcross._engine.floats import Buffer
+from deepcross._engine.matmul import multiply
+
+
+class Activation(NamedTuple):
+    """The buffers between two layers: the forward pass's values, and their gradient.
+
+    The gradient may be narrower. It is then computed for the first columns alone.
+    """
+
+    value: Buffer
+    gradient: Buffer
+
+    @classmethod
+    def zeros(cls, rows: int, width: int, dtype: torch.dtype) -> Self:
+        return cls(Buffer.zeros(rows, width, dtype=dtype), Buffer.zeros(rows, width, dtype=dtype))
+
+
+class Linear:
+    """A linear layer without its bias: `out = x Wᵀ`."""
+
+    def __init__(self, weight: torch.Tensor, x: Activation, weights: FlatParameters) -> None:
+        self.out = Buffer.zeros(len(x.value.array), len(weight), dtype=x.value.tensor.dtype)
+        self._parameter = weight
+        self._x = x
+        self._transposed = weights[weight].T
+        self._backward_weight = weights[weight].columns(slice(x.gradient.array.shape[1]))
+
+    def forward(self) -> None:
+        multiply(self._x.value, self._transposed, self.out)
+
+    def backward(self, d_out: Buffer, gradients: FlatParameters, *, add: bool) -> None:
+        """Set the weight's gradient, and then set the input's or add to it."""
+        multiply(d_out.T, self._x.value, gradients[self._parameter])
+        multiply(d_out, self._backward_weight, self._x.gradient, add=add)
+
+
+def array_of(tensor: torch.Tensor) -> np.ndarray:
+    """View a tensor as a NumPy array, which follows later updates in place."""
+    return tensor.detach().numpy()
