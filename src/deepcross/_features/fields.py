@@ -106,4 +106,7 @@ def embedding_size(settings: Settings, *, num_embeddings: int, lookups: int, fie
         return 8
     # A wide embedding pays only where there are many values, and many rows to each.
     wanted = 3 * math.sqrt(min(num_embeddings, lookups / num_embeddings))
-    return min(32 if fields <= 16 else 16, 8 * max(1, math.ceil(wanted / 8)))
+    if fields <= 16:
+        return min(32, 8 * math.ceil(wanted / 8))
+    # On a wide log the input's width decides the time, so a field of few values gets less of it.
+    return min(16, 8 * math.ceil(wanted / 8), 4 * math.ceil(math.sqrt(num_embeddings) / 4))

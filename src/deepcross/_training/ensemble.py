@@ -100,7 +100,7 @@ class EnsembleTraining:
 
     def _new_members(self, choice: Choice, *, is_second: bool) -> list[Member]:
         dataset, settings, recipe = self.dataset, self.settings, choice.recipe
-        count = member_count(settings, rows=dataset.rows, is_second=is_second)
+        count = member_count(settings, recipe, dataset, is_second=is_second)
         logger.info(f"training the {recipe} recipe, since {choice.reason}")
         logger.info(f"  {self._plan(recipe, members=count).describe()}")
         layout, biases = dataset.encoder.for_recipe(recipe).layout, dataset.loss.initial_biases

@@ -20,6 +20,7 @@ Number = TypeVar("Number", int, float)
 
 MIN_CHUNK_ROWS = 256  # Fewer rows than this are not worth a thread of their own.
 CHUNK_OVERHEAD = 2**23  # A chunk's time in the interpreter, in units of rows × weights.
+TINY_LOG, COSTLY_CELLS = 15_000, 6_000_000  # In rows, and in rows × columns.
 MAX_EPOCHS, UPDATE_EPOCHS = 50, 1
 # The large recipe's schedule spans about this many rows, but within these numbers of epochs.
 SCHEDULE_ROWS, MIN_SCHEDULE_EPOCHS, MAX_SCHEDULE_EPOCHS = 12_000_000, 4, 40
@@ -198,9 +199,14 @@ def _choose_dtype(settings: Settings, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if is_native else torch.float32
 
 
-def member_count(settings: Settings, *, rows: int, is_second: bool) -> int:
+def member_count(settings: Settings, recipe: Recipe, dataset: Dataset, *, is_second: bool) -> int:
     """A recipe that is trained second gets half as many."""
+    rows = dataset.rows
     count = 4 if rows < SMALL_LOG else 2 if rows < LARGE_LOG else 1
+    if recipe is Recipe.small and rows >= TINY_LOG:
+        # Averaging its weights leaves a small network little noise for further members to remove.
+        is_costly = rows >= SMALL_LOG and rows * len(dataset.encoder.features) >= COSTLY_CELLS
+        count = min(count, 1 if is_costly else 2)
     return _resolve(settings.members, max(1, count // 2) if is_second else count)
 
 
