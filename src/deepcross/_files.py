@@ -57,10 +57,15 @@ def sole_writer(path: Location) -> Iterator[None]:
         yield
 
 
+def scratch_parent(setting: str) -> Path:
+    """The folder that the setting `scratch` names, or the system's default if that is empty."""
+    return local_path(setting or tempfile.gettempdir(), "--scratch")
+
+
 @contextmanager
 def scratch_folder(parent: str) -> Iterator[Path]:
-    """Yield a temporary folder in `parent`, or in the system's default place if that is empty."""
-    path = local_path(parent or tempfile.gettempdir(), "--scratch")
+    """Yield a temporary folder in the `scratch_parent`."""
+    path = scratch_parent(parent)
     try:
         with _locks.temporary_folder(path) as folder:
             yield folder

@@ -4,22 +4,22 @@ import json
 import logging
 import time
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import safetensors
-import safetensors.torch
 import torch
 
 from deepcross._errors import DeepcrossError
 from deepcross._files import atomic_write, scratch_folder_of
-from deepcross._locks import temporary_folder
 from deepcross._stores import Location
+from deepcross._training.tensor_file import AnyTensor, parts_of
 
 MIN_SECONDS = 1.0  # Between two writes.
 INTERVAL_FACTOR = 30  # The next write waits this many times as long as the last one took.
-VERSION = "4"  # Raise it whenever the same job would save or train differently.
+VERSION = "5"  # Raise it whenever the same job would save or train differently.
+_DTYPES = {torch.float32: "F32", torch.float64: "F64", torch.int64: "I64", torch.uint8: "U8"}
 
 logger = logging.getLogger("deepcross")
 
@@ -45,20 +45,12 @@ class Checkpoint:
     def is_due(self) -> bool:
         return time.monotonic() >= self._due
 
-    def save(self, tensors: Mapping[str, torch.Tensor], progress: dict[str, Any]) -> None:
+    def save(self, tensors: Mapping[str, AnyTensor], progress: dict[str, Any]) -> None:
         start = time.monotonic()
         header = {"version": VERSION, "job": self._job, "progress": json.dumps(progress)}
         header["checksum"] = _checksum(header, tensors, tensors.__getitem__)
-        # Safetensors writes a temporary file of its own. After a kill, it goes with the folder.
-        with (
-            atomic_write(self._path, scratch=self._scratch) as draft,
-            temporary_folder(draft.parent) as folder,
-        ):
-            try:
-                safetensors.torch.save_file(dict(tensors), folder / "state", metadata=header)
-            except safetensors.SafetensorError as error:  # Such as a full disk.
-                raise OSError(str(error)) from None
-            (folder / "state").replace(draft)
+        with atomic_write(self._path, scratch=self._scratch) as draft:
+            _write_safetensors(draft, tensors, header)
         now = time.monotonic()
         self._due = now + max(MIN_SECONDS, INTERVAL_FACTOR * (now - start))
 
@@ -70,7 +62,7 @@ class Checkpoint:
             progress: dict[str, Any] = json.loads(file.metadata()["progress"])
         return progress
 
-    def restore(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, Any] | None:
+    def restore(self, tensors: Mapping[str, AnyTensor]) -> dict[str, Any] | None:
         """If there is a job to resume, fill the tensors and return the progress, only once."""
         self._due = time.monotonic() + MIN_SECONDS
         if (progress := self.saved_progress()) is None:
@@ -78,10 +70,14 @@ class Checkpoint:
         self._resumes = False
         with safetensors.safe_open(self._saved, "pt") as file:
             shapes = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
-            if shapes != {name: list(tensor.shape) for name, tensor in tensors.items()}:
-                raise self._unusable("it was written on another kind of device")
-            for name, tensor in tensors.items():
-                tensor.copy_(file.get_tensor(name))
+        if shapes != {name: list(tensor.shape) for name, tensor in tensors.items()}:
+            raise self._unusable("it was written on another kind of device")
+        for name, tensor in tensors.items():
+            for rows, part in parts_of(tensor, write_back=True):
+                with safetensors.safe_open(
+                    self._saved, "pt"
+                ) as file:  # Closing it frees its pages.
+                    part.copy_(file.get_slice(name)[rows])
         return progress
 
     def remove(self) -> None:
@@ -128,13 +124,38 @@ class Checkpoint:
         )
 
 
+def _write_safetensors(
+    path: Path, tensors: Mapping[str, AnyTensor], metadata: Mapping[str, str]
+) -> None:
+    """The library's own writer would need every tensor in memory at once."""
+    # Wider types go first, so that every tensor is aligned.
+    names = sorted(tensors, key=lambda name: -tensors[name].dtype.itemsize)
+    entries: dict[str, object] = {"__metadata__": metadata}
+    end = 0
+    for name in names:
+        shape, dtype = tensors[name].shape, tensors[name].dtype
+        start, end = end, end + shape.numel() * dtype.itemsize
+        entries[name] = {"dtype": _DTYPES[dtype], "shape": shape, "data_offsets": [start, end]}
+    header = json.dumps(entries, separators=(",", ":")).encode()
+    header += b" " * (-len(header) % 8)
+    with path.open("wb") as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        for name in names:
+            file.writelines(_bytes_of(tensors[name]))
+
+
 def _checksum(
-    header: Mapping[str, str], names: Iterable[str], read: Callable[[str], torch.Tensor]
+    header: Mapping[str, str], names: Iterable[str], read: Callable[[str], AnyTensor]
 ) -> str:
     """The CRC-32 of the header and the tensors, which are read one at a time."""
     crc = zlib.crc32(json.dumps(header, sort_keys=True).encode())
     for name in sorted(names):
         tensor = read(name)
         crc = zlib.crc32(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode(), crc)
-        crc = zlib.crc32(tensor.cpu().flatten().view(torch.uint8).numpy().data, crc)
+        for part in _bytes_of(tensor):
+            crc = zlib.crc32(part, crc)
     return f"{crc:08x}"
+
+
+def _bytes_of(tensor: AnyTensor) -> Iterator[memoryview]:
+    return (part.cpu().flatten().view(torch.uint8).numpy().data for _, part in parts_of(tensor))

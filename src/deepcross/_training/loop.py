@@ -1,15 +1,14 @@
 """Train one recipe's members: epochs, weight averaging and early stopping."""
 
-import copy
 import logging
 import math
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
-import torch
 
 from deepcross._dataset.dataset import Block, Dataset
 from deepcross._engine.fused import can_fuse
@@ -20,10 +19,12 @@ from deepcross._progress import progress
 from deepcross._threads import Threads
 from deepcross._training import stopping
 from deepcross._training.autograd_trainer import AutogradTrainer
+from deepcross._training.averaging import SavedMember
 from deepcross._training.checkpoint import Checkpoint
 from deepcross._training.distributed import ProcessGroup
 from deepcross._training.fused_trainer import FusedTrainer
 from deepcross._training.plan import TrainingPlan
+from deepcross._training.tensor_file import AnyTensor, parts_of
 from deepcross._training.validation import Check, Validator
 
 AVERAGINGS_PER_EPOCH = 8
@@ -79,8 +80,8 @@ class TrainingLoop:
         self._validator = Validator(dataset, plan, threads, partners.members if partners else [])
         self._plan = plan
         self._threads = threads
-        self._averages = copy.deepcopy(members)
-        self._best = copy.deepcopy(members)
+        self._averages = [SavedMember(member, plan.settings.scratch) for member in members]
+        self._best = [SavedMember(member, plan.settings.scratch) for member in members]
         rng = np.random.default_rng([plan.settings.seed, 1])
         self._trainers = [_trainer(member, plan, rng) for member in members]
         self._progress = TrainingProgress(earlier_history=partners.history if partners else [])
@@ -89,7 +90,7 @@ class TrainingLoop:
         """Train without validating, and return the averaged members."""
         for _ in self._train_segments():
             pass
-        return self._averages
+        return [average.load_over_live() for average in self._averages]
 
     def run_with_early_stopping(
         self, checkpoint: Checkpoint | None, on_validation: Callable[[ValidationResult], object]
@@ -104,7 +105,7 @@ class TrainingLoop:
                     break
             if checkpoint and checkpoint.is_due:
                 checkpoint.save(self._tensors(), msgspec.to_builtins(self._progress))
-        return Trained(self._best, self._history())
+        return Trained([best.load_over_live() for best in self._best], self._history())
 
     def _train_segments(self) -> Iterator[float | None]:
         """Train segment by segment. Yield the epoch count after each averaging, otherwise None."""
@@ -161,15 +162,18 @@ class TrainingLoop:
                 seed=segment.seed + number,
             )
 
-        members = range(len(self._trainers))
+        self._for_each_member(train)
+        self._progress.steps += math.ceil(len(segment.orders[0]) / self._plan.local_batch_size)
+
+    def _for_each_member(self, task: Callable[[int], None]) -> None:
+        numbers = range(len(self._trainers))
         with torch_threads(1):
             # Members share a GPU's one generator, and workers' messages need one order.
             if self._plan.device.type == "cpu" and not self._plan.group.is_distributed:
-                self._threads.map(train, members)
+                self._threads.map(task, numbers)
             else:
-                for number in members:
-                    train(number)
-        self._progress.steps += math.ceil(len(segment.orders[0]) / self._plan.local_batch_size)
+                for number in numbers:
+                    task(number)
 
     def _update_averages(self, epoch: float) -> None:
         share = 1.0  # Of the latest weights in the new average.
@@ -178,9 +182,13 @@ class TrainingLoop:
             recency = RECENCY / self._plan.schedule(self._progress.steps)
             share = min(1.0, recency * (epoch - self._progress.last_averaged_epoch) / epoch)
         self._progress.last_averaged_epoch = epoch
-        for average, trainer in zip(self._averages, self._trainers, strict=True):
-            trainer.apply_pending_decay(self._progress.steps)
-            _interpolate(average, trainer.member, share)
+
+        def update(number: int) -> None:
+            with torch_threads(1):
+                self._trainers[number].apply_pending_decay(self._progress.steps)
+                self._averages[number].move_towards_live(share)
+
+        self._for_each_member(update)
 
     def _is_validation_due(self, epoch: float) -> bool:
         checks = self._progress.checks
@@ -192,11 +200,13 @@ class TrainingLoop:
 
     def _validate(self, epoch: float) -> None:
         """Measure the averaged members, and keep them if they make the best model."""
-        own = self._validator.check(self._averages, epoch)
+        with ExitStack() as stack:
+            members = [stack.enter_context(average.loaded()) for average in self._averages]
+            own = self._validator.check(members, epoch)
         check = self._plan.group.broadcast_object(lambda: own)  # Machines may round differently.
         if all(check.result.log_loss < other.result.log_loss for other in self._progress.checks):
             for best, average in zip(self._best, self._averages, strict=True):
-                _interpolate(best, average, share=1.0)
+                best.copy_from(average)
         self._progress.checks.append(check)
 
     def _has_stalled(self) -> bool:
@@ -206,7 +216,9 @@ class TrainingLoop:
             rival = min(result.log_loss for result in self._partners.history)
             if stopping.is_catching_up(own_losses, patience, rival=rival):
                 return False
-        return stopping.has_stalled([check.result.log_loss for check in checks], patience)
+        losses, epoch = [check.result.log_loss for check in checks], checks[-1].result.epoch
+        is_overfitting = stopping.is_overfitting(self._plan, losses, epoch)
+        return is_overfitting or stopping.has_stalled(losses, patience)
 
     def _history(self) -> list[ValidationResult]:
         """The checks of both recipes, with the epochs counted through."""
@@ -215,11 +227,11 @@ class TrainingLoop:
         own = (check.result for check in self._progress.checks)
         return [*earlier, *(replace(result, epoch=start + result.epoch) for result in own)]
 
-    def _tensors(self) -> dict[str, torch.Tensor]:
+    def _tensors(self) -> dict[str, AnyTensor]:
         """Views of every tensor that a checkpoint holds."""
         partners = self._partners.members if self._partners else []
-        parts = [trainer.tensors() for trainer in self._trainers]
-        parts += [member.state_dict() for member in (*self._averages, *self._best, *partners)]
+        parts = [part.tensors() for part in (*self._trainers, *self._averages, *self._best)]
+        parts += [member.state_dict() for member in partners]
         return {
             f"{number}.{name}": tensor
             for number, part in enumerate(parts)
@@ -230,7 +242,7 @@ class TrainingLoop:
         """Give all workers the leader's state, which is its checkpoint's if it resumes one."""
         group, tensors = self._plan.group, self._tensors()
         saved = group.broadcast_object(lambda: checkpoint.restore(tensors) if checkpoint else None)
-        group.broadcast(tensors.values())
+        group.broadcast(part for t in tensors.values() for _, part in parts_of(t, write_back=True))
         if saved:
             self._progress = msgspec.convert(saved, TrainingProgress)
             logger.info(f"resuming after {self._progress.rows / self._plan.rows:.2f} epochs")
@@ -248,12 +260,3 @@ def _trainer(member: Member, plan: TrainingPlan, rng: np.random.Generator) -> Tr
     if plan.device.type == "cpu" and can_fuse(member.network):
         return FusedTrainer(member, plan, rng)
     return AutogradTrainer(member, plan)
-
-
-def _interpolate(member: Member, other: Member, share: float) -> None:
-    """Move a member's weights that share of the way to another's."""
-    pairs = zip(member.state_dict().values(), other.state_dict().values(), strict=True)
-    with torch_threads(1):
-        for weights, other_weights in pairs:
-            if weights.is_floating_point():
-                weights.lerp_(other_weights.cpu(), share)
