@@ -47,7 +47,7 @@ def counted(ids, labels):
 def test_a_statistic_by_hand():
     statistic = counted(np.array([2, 2, 2, 3], np.int32), np.array([1, 1, 0, 0], np.float32))
     out = np.empty((2, 2), np.float32)
-    statistic.fill(statistic.look_up([np.array([2, 9], np.int32)]), out, 0)
+    statistic.fill(statistic.look_up([np.array([2, 9], np.int32)]), out.T)
     odds = (2 + PRIOR_ROWS / 2) / (1 + PRIOR_ROWS / 2)  # The base rate is a half.
     assert out[0] == pytest.approx([math.log(odds), COUNT_SCALE * math.log(4)])
     assert out[1].tolist() == [0, 0]
@@ -61,7 +61,7 @@ def test_a_rows_label_does_not_change_its_own_statistics():
         statistic, out = counted(ids, labels), np.empty((200, 2), np.float32)
         for fold in (slice(0, 100), slice(100, 200)):
             found, weights = statistic.look_up([ids[fold]]), np.ones(100, np.float32)
-            statistic.fill_out_of_fold(found, labels[fold], weights, out[fold], 0)
+            statistic.fill_out_of_fold(found, labels[fold], weights, out[fold].T)
         return out
 
     before, labels[0] = inputs(labels), 1 - labels[0]

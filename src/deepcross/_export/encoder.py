@@ -178,7 +178,7 @@ class EncoderGraph:
             ids = 1 + np.flatnonzero(statistic.totals[1:, 1]).astype(np.int32)
             keys.append(statistic.index.keys[ids - 1] + salt)
             inputs.append(np.empty((len(ids), target_stats.WIDTH), np.float32))
-            statistic.fill(ids, inputs[-1], 0)
+            statistic.fill(ids, inputs[-1].T)
         all_keys = np.concatenate(keys)
         salted = self._combined_keys(id_indices) + salts[:, None]
         width = target_stats.WIDTH

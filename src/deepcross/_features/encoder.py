@@ -27,6 +27,9 @@ from deepcross._features.target_stats import TargetStatistic
 from deepcross._settings import Recipe, Settings
 from deepcross._threads import Threads
 
+# So many fill a cache line of each row. Writing them one by one would load that line as often.
+STATISTICS_PER_TASK = 8
+
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
@@ -194,16 +197,19 @@ class Encoder:
         outputs = {statistic.output for statistic in self.statistics}
         counted = {k: [(fold, *counted_of(rows[fold], k)) for fold in folds] for k in outputs}
 
-        def fill(number: int) -> None:
-            statistic = self.statistics[number]
-            column = start + number * target_stats.WIDTH
-            ids = statistic.look_up([hashes[name] for name in statistic.fields])
-            if not folds:
-                statistic.fill(ids, out, column)
-            for fold, labels, weights in counted[statistic.output]:
-                statistic.fill_out_of_fold(ids[fold], labels, weights, out[fold], column)
+        def fill(first: int) -> None:
+            statistics = self.statistics[first : first + STATISTICS_PER_TASK]
+            inputs = np.empty((len(statistics), target_stats.WIDTH, len(rows)), np.float32)
+            for statistic, own in zip(statistics, inputs, strict=True):
+                ids = statistic.look_up([hashes[name] for name in statistic.fields])
+                if not folds:
+                    statistic.fill(ids, own)
+                for fold, labels, weights in counted[statistic.output]:
+                    statistic.fill_out_of_fold(ids[fold], labels, weights, own[:, fold])
+            column, width = start + first * target_stats.WIDTH, len(inputs) * target_stats.WIDTH
+            out[:, column : column + width] = inputs.reshape(width, len(rows)).T
 
-        threads.map(fill, range(len(self.statistics)))
+        threads.map(fill, range(0, len(self.statistics), STATISTICS_PER_TASK))
 
 
 def join_columns(parts: Iterable[Mapping[str, pa.Array | np.ndarray]]) -> pa.RecordBatch:

@@ -1,6 +1,5 @@
 """Target statistics: the click rate and the count of each combination of some fields' values."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -66,22 +65,19 @@ class TargetStatistic:
     def count(self, ids: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> None:
         _add(self.totals, ids, labels, weights)
 
-    def fill(self, ids: np.ndarray, out: np.ndarray, start: int) -> None:
-        """Write the inputs to `out`, from column `start`."""
+    def fill(self, ids: np.ndarray, out: np.ndarray) -> None:
+        """Write the inputs to `out`, which has a row for each input and a column for each id."""
         scale = self.nominal_rows / max(self.totals[0, 1], 1) or 1.0
-        _write_inputs(self.totals, scale, ids, out, start)
+        _write_odds_and_counts(self.totals, scale, ids, out[0], out[1])
+        np.log(out, out=out)
+        out[1] *= COUNT_SCALE
 
     def fill_out_of_fold(
-        self,
-        ids: np.ndarray,
-        labels: np.ndarray,
-        weights: np.ndarray,
-        out: np.ndarray,
-        start: int,
+        self, ids: np.ndarray, labels: np.ndarray, weights: np.ndarray, out: np.ndarray
     ) -> None:
         """Like `fill`, for a fold of counted rows. Their own labels are left out of the totals."""
         self.count(ids, labels, -weights)
-        self.fill(ids, out, start)
+        self.fill(ids, out)
         self.count(ids, labels, weights)
 
 
@@ -98,12 +94,11 @@ def _add(totals: np.ndarray, ids: np.ndarray, labels: np.ndarray, weights: np.nd
 
 
 @kernel
-def _write_inputs(
-    totals: np.ndarray, scale: float, ids: np.ndarray, out: np.ndarray, start: int
+def _write_odds_and_counts(
+    totals: np.ndarray, scale: float, ids: np.ndarray, odds: np.ndarray, counts: np.ndarray
 ) -> None:
     base = (totals[0, 0] + 0.5) / (totals[0, 1] + 1)
     for i in range(len(ids)):
         clicks, rows = (totals[ids[i], 0], totals[ids[i], 1]) if ids[i] else (0.0, 0.0)
-        odds = (clicks / base + PRIOR_ROWS) / ((rows - clicks) / (1 - base) + PRIOR_ROWS)
-        out[i, start] = math.log(np.float32(odds))
-        out[i, start + 1] = COUNT_SCALE * math.log(np.float32(1 + scale * rows))
+        odds[i] = (clicks / base + PRIOR_ROWS) / ((rows - clicks) / (1 - base) + PRIOR_ROWS)
+        counts[i] = 1 + scale * rows
