@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import chdtr
+import scipy  # It imports a subpackage on first use, and most logs need none.
 
 from deepcross._checks.row_sample import KeyedRows, RowSample
 from deepcross._dataset.spool import Spool
@@ -50,7 +50,8 @@ class Twins:
         if not 0 < rate < 1:
             return False
         dispersion = ((clicks - rate * rows) ** 2 / (rows * rate * (1 - rate))).sum()
-        return bool(dispersion < 0.75 * len(rows) and chdtr(len(rows) - 1, dispersion) < 1e-3)
+        is_low = dispersion < 0.75 * len(rows)
+        return bool(is_low and scipy.special.chdtr(len(rows) - 1, dispersion) < 1e-3)
 
     def are_repeated_clicks(self) -> bool:
         """Whether clicks look like second rows, each beside the row of its impression."""

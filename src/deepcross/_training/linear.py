@@ -8,8 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-import scipy.optimize
-import scipy.sparse
+import scipy  # It imports a subpackage on first use, and most logs need none.
 import torch
 from threadpoolctl import threadpool_limits
 
@@ -111,7 +110,7 @@ def write_into(member: Member, model: LinearModel) -> None:
     member.adagrad_sum += torch.from_numpy(model.table_curvatures).float()
 
 
-def _counts(layout: Layout, inputs: Inputs) -> scipy.sparse.csr_array:
+def _counts(layout: Layout, inputs: Inputs) -> "scipy.sparse.csr_array":
     """The share that each row of the table has in each row's embeddings."""
     rows = np.arange(len(inputs.dense))
     row_numbers, shares = [np.repeat(rows, len(layout.singles))], [np.ones(inputs.single_rows.size)]
@@ -126,7 +125,9 @@ def _counts(layout: Layout, inputs: Inputs) -> scipy.sparse.csr_array:
 class _Design:
     """The design matrix: an intercept, the table's rows, and then the dense slots' directions."""
 
-    def __init__(self, encoder: Encoder, counts: scipy.sparse.csr_array, dense: np.ndarray) -> None:
+    def __init__(
+        self, encoder: Encoder, counts: "scipy.sparse.csr_array", dense: np.ndarray
+    ) -> None:
         layout = encoder.layout
         # A value with no embedding of its own is an average one, so it keeps the weight 0.
         has_weight = np.ones(counts.shape[1])
