@@ -1,43 +1,59 @@
-"""Speed against peers in the same run, on the same rows, network, batch size and cores.
+"""Speed against peers in the same run, on the same rows and cores.
 
-    python benchmarks/speed.py DATA [--parts steps files defaults] [--repeats 3]
+    python benchmarks/speed.py DATA [--parts steps files best-loss defaults crosses] [--repeats 3]
 
-DATA is as for accuracy.py. Each figure is the median of its repeats. A peer that takes minutes runs
-once. deepcross is timed as a whole command, imports included.
+DATA is as for accuracy.py. Each figure is the median of its repeats, but what takes more than 20
+seconds runs once. deepcross is timed as a whole command, imports included.
 """
 
 import argparse
+import functools
 import json
+import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median
 
 import criteo_shaped
 import peer_results
 import steps
-from harness import cpu_name, run_deepcross, run_peer, table
+from harness import HERE, cpu_name, run, run_deepcross, run_peer, table
 from splits import TIMED_SETS
 
 from deepcross._settings import Settings
 
 ROWS, VALID_ROWS = 2_000_000, 100_000
-LONG = 30  # Seconds past which a peer is not repeated.
+LONG = 20  # Seconds past which a run is not repeated.
+SETS = [*TIMED_SETS, "airlines", "census", "covertype"]
+LARGE_SETS = ["movielens-1m", "census", "covertype"]  # Of 200,000 rows or more.
+CROSS_SETS = ["frappe", "criteo"]  # A narrow one and a wide one.
+PARTS = ["steps", "files", "best-loss", "defaults", "crosses"]
+
+Lines = Iterator[list[str]]
+
+
+def repeated(seconds: Callable[[], float], repeats: int) -> float:
+    first = seconds()
+    return first if first > LONG else median([first, *(seconds() for _ in range(repeats - 1))])
 
 
 def own_seconds(repeats: int, *args: object) -> float:
-    return median(run_deepcross(*args)[1] for _ in range(repeats))
+    return repeated(lambda: run_deepcross(*args)[1], repeats)
 
 
 def line(work: str, own: float, name: str, peer: float) -> list[str]:
-    return [work, f"{own:.1f} s", name, f"{peer:.1f} s", f"{peer / own:.1f}×"]
+    return [work, f"{own:.1f} s", name, f"{peer:.1f} s", f"{peer / own:.2f}×"]
 
 
-def files(scratch: Path, repeats: int) -> Iterator[list[str]]:
-    train, valid = (
-        criteo_shaped.write(scratch / f"{seed}.csv", rows, seed)
-        for seed, rows in enumerate([ROWS, VALID_ROWS])
-    )
+@functools.cache
+def synthetic_files(scratch: Path) -> list[Path]:
+    sizes = enumerate([ROWS, VALID_ROWS])
+    return [criteo_shaped.write(scratch / f"{seed}.csv", rows, seed) for seed, rows in sizes]
+
+
+def files(scratch: Path, repeats: int) -> Lines:
+    train, valid = synthetic_files(scratch)
     same = {"categorical": criteo_shaped.COUNTS, "min_count": 1, "statistics": 0, "epochs": 1}
     config, model = scratch / "same.toml", scratch / "model"
     config.write_text(Settings().updated(steps.RANK_64 | same).to_toml())
@@ -45,29 +61,66 @@ def files(scratch: Path, repeats: int) -> Iterator[list[str]]:
     trained = own_seconds(repeats, "train", train, *flags)
     scored = own_seconds(repeats, "predict", model, train, "--out", scratch / "scores.csv")
     peer = run_peer("fuxictr", "fuxi_speed.py", train, valid)
-    yield line(f"CSV to a model, {ROWS:,} rows", trained, "FuxiCTR", peer["train"])
-    yield line(f"CSV to scores, {ROWS:,} rows", scored, "FuxiCTR", peer["predict"])
+    yield line("CSV to a model, same network", trained, "FuxiCTR", peer["train"])
+    yield line("CSV to scores, same network", scored, "FuxiCTR", peer["predict"])
 
 
-def defaults(folders: list[Path], scratch: Path, repeats: int) -> Iterator[list[str]]:
+def best_loss(scratch: Path) -> Lines:
+    train, valid = synthetic_files(scratch)
+    peer = run_peer("fuxictr", "fuxi_best_loss.py", train, valid, *criteo_shaped.COUNTS)["curve"]
+    own = json.loads(run([sys.executable, HERE / "learning_curve.py", train, valid])[0])
+    print("Seconds and losses:", {"FuxiCTR": peer, "deepcross": own["curve"]}, file=sys.stderr)
+    seconds, loss = min(peer, key=lambda point: point[1])
+    reached = next((at for at, own_loss in own["curve"] if own_loss <= loss), float("nan"))
+    yield line(f"No flags, until FuxiCTR's best loss of {loss:.4f}", reached, "FuxiCTR", seconds)
+    best = min(own_loss for _, own_loss in own["curve"])
+    work = f"No flags, until each stops ({best:.4f} against {loss:.4f})"
+    yield line(work, own["seconds"], "FuxiCTR", peer[-1][0])
+
+
+def train_on(folder: Path, model: Path, repeats: int, *flags: str) -> tuple[float, float]:
+    """The seconds of `train`, and the test log loss."""
+    flags = "--label", "label", "--valid", folder / "valid.parquet", "--out", model, *flags
+    seconds = own_seconds(repeats, "train", folder / "train.parquet", *flags)
+    figures, _ = run_deepcross("evaluate", model, folder / "test.parquet", "--json")
+    return seconds, json.loads(figures)["log_loss"]
+
+
+def peer_on(folder: Path, peer: str, repeats: int) -> tuple[float, float]:
+    """As `train_on`."""
+    losses = []
+
+    def seconds() -> float:
+        figures = peer_results.measure(peer, folder)
+        losses.append(figures["log_loss"])
+        return figures["seconds"] + figures["start_up"]
+
+    return repeated(seconds, repeats), losses[0]
+
+
+def defaults(folders: list[Path], scratch: Path, repeats: int) -> Lines:
     for folder in folders:
-        model = scratch / folder.name
-        peers = [peer_results.measure("catboost", folder)]
-        if peers[0]["seconds"] < LONG:
-            peers += [peer_results.measure("catboost", folder) for _ in range(repeats - 1)]
-        flags = "--label", "label", "--valid", folder / "valid.parquet", "--out", model
-        own = own_seconds(repeats, "train", folder / "train.parquet", *flags)
-        figures, _ = run_deepcross("evaluate", model, folder / "test.parquet", "--json")
-        losses = json.loads(figures)["log_loss"], peers[0]["log_loss"]
-        work = "No flags, {} (log loss {:.4f} against {:.4f})".format(folder.name, *losses)
-        yield line(work, own, "CatBoost", median(p["seconds"] + p["start_up"] for p in peers))
+        own, own_loss = train_on(folder, scratch / folder.name, repeats)
+        for peer in ["catboost", "lightgbm"] if folder.name in LARGE_SETS else ["catboost"]:
+            seconds, loss = peer_on(folder, peer, repeats)
+            work = f"No flags, {folder.name} ({own_loss:.4f} against {loss:.4f})"
+            yield line(work, own, peer_results.PEERS[peer], seconds)
+
+
+def crosses(folders: list[Path], scratch: Path, repeats: int) -> Lines:
+    for folder in folders:
+        default, default_loss = train_on(folder, scratch / folder.name, repeats)
+        for cross in ("v1", "mix"):
+            seconds, loss = train_on(folder, scratch / folder.name, repeats, "--cross", cross)
+            work = f"`--cross {cross}`, {folder.name} ({loss:.4f} against {default_loss:.4f})"
+            yield line(work, seconds, "No flags", default)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--parts", nargs="+", default=["steps", "files", "defaults"])
-    parser.add_argument("--sets", nargs="+", default=TIMED_SETS, choices=TIMED_SETS)
+    parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
+    parser.add_argument("--sets", nargs="+", default=SETS, choices=SETS)
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
     print(
@@ -78,7 +131,9 @@ def main() -> None:
         parts = {
             "steps": steps.compare(scratch, args.repeats),
             "files": files(scratch, args.repeats),
+            "best-loss": best_loss(scratch),
             "defaults": defaults([args.data / name for name in args.sets], scratch, args.repeats),
+            "crosses": crosses([args.data / name for name in CROSS_SETS], scratch, args.repeats),
         }
         for part in args.parts:
             for cells in parts[part]:
