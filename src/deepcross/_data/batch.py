@@ -47,11 +47,10 @@ class LogState:
     def merge(self, world: World, source: str) -> None:
         """Add what the other workers' batches have seen."""
         self.stray_words.merge(world)
-        own = [(label, list(seen.clicks)) for label, seen in self._label_values.items()]
-        self._label_values = {}
-        for label, values in world.sum(own):
+        self._label_values, *others = world.all_gather_object(self._label_values)
+        for label, seen in (item for other in others for item in other.items()):
             try:
-                to_labels(pa.array(values, pa.string()), self.label_values(label))
+                to_labels(pa.array(list(seen.clicks), pa.string()), self.label_values(label))
             except BadCell as error:  # Values that are each right, but not together.
                 raise DeepcrossError(f'{source}, column "{label.name}": {error}') from None
 
