@@ -173,14 +173,14 @@ class TrainingPlan:
     def batches(self, block: Block, order: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the row indices and the weights of each batch. All batches have one size.
 
-        An index of -1 in `order` is padding. Padding, and whatever fills the last batch, weighs 0.
+        Whatever fills the last batch weighs 0.
         """
         size = self.local_batch_size
         for start in range(0, len(order), size):
             indices = order[start : start + size]
             weights = np.zeros((size, block.weights.shape[1]), np.float32)
-            weights[: len(indices)] = block.weights[indices] * (indices >= 0)[:, None]
-            yield np.resize(np.maximum(indices, 0), size), weights
+            weights[: len(indices)] = block.weights[indices]
+            yield np.resize(indices, size), weights
 
 
 def choose_device(settings: Settings) -> torch.device:
