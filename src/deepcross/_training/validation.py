@@ -83,14 +83,14 @@ def score_blocks(
     dtype: torch.dtype = torch.float32,
     world: World = ALONE,
 ) -> ScoredRows:
-    """Every worker has the same blocks, and scores its own part of each."""
+    """Every worker scores its own part of each block, and gets all the rows in their order."""
     own_parts = (rows[world.own_part(len(rows))] for rows in blocks)
-    parts = [
+    parts = world.interleave(
         (mean_outputs(members, encoder, rows, threads, dtype), outputs_of(rows), weights_of(rows))
         for rows in own_parts
         if len(rows)
-    ]
-    outputs, labels, weights = map(np.concatenate, zip(*world.sum(parts), strict=True))
+    )
+    outputs, labels, weights = map(np.concatenate, zip(*parts, strict=True))
     if not np.isfinite(outputs).all():
         rate = "large_learning_rate" if members[0].recipe is Recipe.large else "learning_rate"
         raise Diverged(
