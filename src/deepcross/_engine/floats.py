@@ -4,7 +4,9 @@ NumPy has no bfloat16, so a kernel sees it as uint16. It reads an item with `loa
 result with `rounded` before storing it.
 """
 
-from typing import Any, NamedTuple, Self
+import functools
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -16,7 +18,8 @@ CACHE_LINE_BYTES = 64
 _INT32 = ir.IntType(32)
 
 
-class Buffer(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Buffer:
     """A torch tensor and a NumPy array that share their memory."""
 
     tensor: torch.Tensor
@@ -33,7 +36,7 @@ class Buffer(NamedTuple):
     def zeros(cls, *shape: int, dtype: torch.dtype) -> Self:
         return cls.of(torch.zeros(shape, dtype=dtype))
 
-    @property
+    @functools.cached_property
     def T(self) -> "Buffer":
         return Buffer(self.tensor.T, self.array.T)
 
