@@ -3,9 +3,9 @@
 import numpy as np
 
 from deepcross._engine.floats import rounded
-from deepcross._engine.simd import axpby, prefetch
+from deepcross._engine.simd import axpby
 from deepcross._features.layout import Inputs
-from deepcross._jit import kernel
+from deepcross._jit import kernel, prefetch
 
 AHEAD = 2  # A row's embeddings are prefetched this many rows early, and its ids earlier still.
 

@@ -11,6 +11,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from deepcross._engine.floats import widen
+from deepcross._jit import address_of
 
 LANES = 8  # The float32 values in one 256-bit register.
 _INDEX, _INT = ir.IntType(64), ir.IntType(32)
@@ -31,8 +32,8 @@ def axpby(_: Any, out: Any, at: Any, beta: Any, source: Any, start: Any, alpha: 
     def build(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         # The arguments of `axpby` are numba types. These are their LLVM values.
         out_value, at_value, beta_value, source_value, start_value, alpha_value, length = values
-        target = _address(context, builder, out, out_value, at_value)
-        origin = _address(context, builder, source, source_value, start_value)
+        target = address_of(context, builder, out, out_value, at_value)
+        origin = address_of(context, builder, source, source_value, start_value)
 
         def emit_loop(first: Any, stop: Any, lanes: int) -> None:
             with cgutils.for_range_slice(builder, first, stop, _INDEX(lanes)) as (j, _):
@@ -51,26 +52,6 @@ def axpby(_: Any, out: Any, at: Any, beta: Any, source: Any, start: Any, alpha: 
         return context.get_dummy_value()
 
     return signature, build
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def prefetch(_: Any, array: Any, at: Any) -> Any:
-    """Ask the CPU to start loading `array.flat[at]` into its cache."""
-
-    def build(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        address = builder.bitcast(_address(context, builder, array, *values), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        # LLVM's flags: for a read (0), with the highest locality (3), into the data cache (1).
-        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
-        return context.get_dummy_value()
-
-    return types.none(array, types.int64), build
-
-
-def _address(context: Any, builder: Any, kind: Any, array: Any, position: Any) -> Any:
-    """Emit a pointer to the item at `position` of an array whose numba type is `kind`."""
-    return builder.gep(context.make_array(kind)(context, builder, array).data, [position])
 
 
 def _vector_pointer(builder: Any, items: Any, position: Any, lanes: int) -> Any:

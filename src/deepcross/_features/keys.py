@@ -9,10 +9,11 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from deepcross._jit import kernel
+from deepcross._jit import kernel, prefetch
 
 MISSING = 0
 MIXER = np.int64(-0x61C8864680B583EB)  # 2⁶⁴ over the golden ratio: odd, and evenly spread.
+AHEAD = 16  # A loop over a large table asks this many items early for the place that it needs.
 _EIGHT = np.uint64(8)
 _NAN_BITS = np.float64("nan").view(np.int64)
 
@@ -157,13 +158,20 @@ def _hash(data: np.ndarray, bounds: np.ndarray, keys: np.ndarray) -> None:
 
 
 @kernel
+def _first_slot(key: int, mask: int) -> int:
+    return int((key ^ key >> 32) * MIXER >> 32 & mask)
+
+
+@kernel
 def _probe(
     slots: np.ndarray, known: np.ndarray, size: int, keys: np.ndarray, insert: bool, ids: np.ndarray
 ) -> int:
-    mask = len(slots) - 1
+    mask, last = len(slots) - 1, len(keys) - 1
     for i in range(len(keys)):
+        prefetch(slots, _first_slot(keys[min(i + 2 * AHEAD, last)], mask))
+        prefetch(known, slots[_first_slot(keys[min(i + AHEAD, last)], mask)])
         key = keys[i]
-        slot = (key ^ key >> 32) * MIXER >> 32 & mask
+        slot = _first_slot(key, mask)
         while slots[slot] and known[slots[slot]] != key:
             slot = (slot + 1) & mask
         if insert and not slots[slot]:

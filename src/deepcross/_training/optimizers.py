@@ -15,9 +15,9 @@ import numpy as np
 
 from deepcross._engine.floats import load, rounded
 from deepcross._engine.gather import AHEAD
-from deepcross._engine.simd import axpby, prefetch
+from deepcross._engine.simd import axpby
 from deepcross._features.layout import Inputs
-from deepcross._jit import kernel
+from deepcross._jit import kernel, prefetch
 
 Array = np.ndarray
 RowGradients = tuple[Array, Array, Array]  # Table rows, their embedding sizes and their gradients.
