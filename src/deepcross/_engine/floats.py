@@ -5,6 +5,7 @@ result with `rounded` before storing it.
 """
 
 import functools
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-CACHE_LINE_BYTES = 64
+HUGE_PAGE_BYTES = 2**21
 _INT32 = ir.IntType(32)
 
 
@@ -34,7 +35,7 @@ class Buffer:
 
     @classmethod
     def zeros(cls, *shape: int, dtype: torch.dtype) -> Self:
-        return cls.of(torch.zeros(shape, dtype=dtype))
+        return cls.of(aligned_zeros(*shape, dtype=dtype))
 
     @functools.cached_property
     def T(self) -> "Buffer":
@@ -48,13 +49,15 @@ class Buffer:
         return Buffer(self.tensor[:, part], self.array[:, part])
 
 
-def aligned_zeros(rows: int, columns: int) -> torch.Tensor:
-    """Float32 zeros at the start of a cache line. NumPy allocates, as it asks for huge pages."""
-    size = 4 * rows * columns
-    memory = np.empty(size + CACHE_LINE_BYTES, np.uint8)
-    start = -memory.ctypes.data % CACHE_LINE_BYTES
-    items = memory[start : start + size].view(np.float32)
-    return torch.from_numpy(items.reshape(rows, columns)).zero_()
+def aligned_zeros(*shape: int, dtype: torch.dtype) -> torch.Tensor:
+    """Zeros on the CPU. Large ones lie on huge pages, which a pass over them finds sooner."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < HUGE_PAGE_BYTES // 4:
+        return torch.zeros(shape, dtype=dtype, device="cpu")
+    # NumPy asks Linux for huge pages from 4 MiB on. Memory that is never touched costs nothing.
+    memory = np.empty(size + 2 * HUGE_PAGE_BYTES, np.uint8)
+    start = -memory.ctypes.data % HUGE_PAGE_BYTES
+    return torch.from_numpy(memory[start : start + size]).view(dtype).view(shape).zero_()
 
 
 def widen(builder: Any, items: Any) -> Any:

@@ -44,7 +44,7 @@ class Member(nn.Module):
         self.layout = layout  # That of `Encoder.for_recipe`.
         self.recipe = recipe
         self.weight = 1.0  # Multiplies its output in the ensemble's mean.
-        self.register_buffer("table", aligned_zeros(*layout.table_shape))
+        self.register_buffer("table", aligned_zeros(*layout.table_shape, dtype=torch.float32))
         self.register_buffer("adagrad_sum", torch.zeros(len(self.table), dtype=torch.float32))
         with SeededFloat32(generator or torch.Generator()):
             self.network = ProjectedDeepCross(
