@@ -216,7 +216,11 @@ def _batch_size(recipe: Recipe, dataset: Dataset, workers: int) -> int:
         least, most = 64, min(max(math.sqrt(rows), 256), most)
     elif dataset.encoder.history:  # It must learn the counters before its embeddings overfit.
         most = min(max(rows / 400, 512), most)
-    return int(2 ** round(math.log2(min(max(rows / 60, least), most * workers))))
+    else:  # With few steps in an epoch, it needs more epochs.
+        most = min(max(rows / 300, 1024), most)
+    # Workers get larger batches only where an epoch keeps enough steps to be as accurate.
+    most = min(max(rows / 1000, most), most * workers)
+    return int(2 ** round(math.log2(min(max(rows / 60, least), most))))
 
 
 def _epochs(recipe: Recipe, rows: int) -> int:
