@@ -50,9 +50,12 @@ class Threads:
         """Run `task` on every item in parallel, and return the results in order."""
         if self.count == 1:
             return list(map(task, items))
-        futures = [self.submit(task, item) for item in items]
+        items = list(items)
+        # With a thread for every item, the caller takes the first, and need not be woken after it.
+        own = 1 if len(items) <= self.count else 0
+        futures = [self.submit(task, item) for item in items[own:]]
         try:
-            return [future.result() for future in futures]
+            return [*map(task, items[:own]), *(future.result() for future in futures)]
         finally:
             for future in futures:
                 future.cancel()

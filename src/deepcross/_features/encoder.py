@@ -1,6 +1,7 @@
 """From the values of raw rows to the inputs of the network."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -25,8 +26,9 @@ from deepcross._features.row_keys import row_keys
 from deepcross._features.rows import ROW_KEY, STATISTICS, TIME, counted_of, keys_column
 from deepcross._features.target_stats import TargetStatistic
 from deepcross._settings import Recipe, Settings
-from deepcross._threads import Threads
+from deepcross._threads import Threads, even_slices
 
+FILL_ROWS = 8192  # So many rows stay in the cache while every feature writes its columns.
 # So many fill a cache line of each row. Writing them one by one would load that line as often.
 STATISTICS_PER_TASK = 8
 
@@ -149,11 +151,14 @@ class Encoder:
         layout = self.layout
         dense = np.empty((len(rows), layout.dense_width), np.float32)
 
-        def fill(feature: Feature | HistoryFeature) -> None:
-            if slot := feature.dense_slot:
-                feature.fill(rows, dense, layout.dense_columns(slot).start)
+        slots = [(feature, slot) for feature in self.all_features if (slot := feature.dense_slot)]
 
-        threads.map(fill, [feature for feature in self.all_features if feature.dense_slot])
+        def fill(part: slice) -> None:
+            own_rows = rows[part]
+            for feature, slot in slots:
+                feature.fill(own_rows, dense[part], layout.dense_columns(slot).start)
+
+        threads.map(fill, even_slices(len(rows), math.ceil(len(rows) / FILL_ROWS) or 1))
         columns = layout.dense_columns(self.statistics_slot)
         if self.statistics and STATISTICS in rows.schema.names:
             dense[:, columns] = rows[STATISTICS].flatten().to_numpy().reshape(len(rows), -1)
