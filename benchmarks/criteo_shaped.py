@@ -1,5 +1,6 @@
 """A synthetic log in Criteo's shape: 13 counts and 26 Zipf-distributed hexadecimal categories."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -34,16 +35,23 @@ def probabilities(ids: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-logits))
 
 
-def write_parquet(path: Path, rows: int, seed: int, max_values: int = max(SIZES)) -> None:
+def write_parquet(
+    path: Path,
+    rows: int,
+    seed: int,
+    max_values: int = max(SIZES),
+    names: Sequence[str] = (*COUNTS, *CATEGORIES),
+) -> None:
     """Write a Parquet file in which no cell is missing, so that the truth can be reached."""
     rng = np.random.default_rng(seed)
-    types = [pa.int8(), *[pa.int64()] * len(COUNTS), *[pa.string()] * len(CATEGORIES)]
-    schema = pa.schema(zip(["label", *COUNTS, *CATEGORIES], types, strict=True))
+    types = {name: pa.int64() if name in COUNTS else pa.string() for name in names}
+    schema = pa.schema({"label": pa.int8()} | types)
     with pyarrow.parquet.ParquetWriter(path, schema) as writer:
         for start in range(0, rows, CHUNK):
             labels, ids = draw(min(CHUNK, rows - start), rng, max_values)
-            columns = [labels, *ids[: len(COUNTS)], *map(_hexadecimal, ids[len(COUNTS) :])]
-            writer.write_table(pa.table(columns, schema=schema))
+            by_name = dict(zip([*COUNTS, *CATEGORIES], ids, strict=True))
+            columns = [by_name[n] if n in COUNTS else _hexadecimal(by_name[n]) for n in names]
+            writer.write_table(pa.table([labels, *columns], schema=schema))
 
 
 def write(path: Path, rows: int, seed: int = 0, *, unique_column: bool = False) -> Path:

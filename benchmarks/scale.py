@@ -5,7 +5,7 @@
 
 The logs are synthetic, in Criteo's shape. `defaults` runs commands with no flags on gzipped CSV, in
 which one column has a new value in nearly every row. `same-ids` trains for one epoch on Parquet
-files of distinct rows. Their values come from one pool, so only the number of rows grows.
+files of eight columns. Their values come from one pool, so only the number of rows grows.
 """
 
 import argparse
@@ -24,6 +24,7 @@ import pyarrow.parquet as pq
 from harness import cpu_name, table
 
 POOL = 20_000  # Values of a column, at most. The rarest comes about 25 times in 5 million rows.
+COLUMNS = ["I1", "I2", "C1", "C2", "C3", "C4", "C6", "C7"]  # Few, to keep the long run short.
 PARTS = ["defaults", "same-ids"]
 
 
@@ -41,7 +42,7 @@ def measure(scratch: Path, *args: object) -> Cost:
     command = [sys.executable, "-m", "deepcross", *map(str, args)]
     process = subprocess.Popen(command, stdout=sys.stderr)
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-        most_bytes = max(most_bytes, bytes_in(scratch))
+        most_bytes = max(most_bytes, bytes_in(scratch) + unnamed_bytes(process.pid))
         time.sleep(0.2)
     _, status, usage = ended
     if status:
@@ -56,6 +57,14 @@ def bytes_in(folder: Path) -> int:
             with contextlib.suppress(FileNotFoundError):
                 total += Path(parent, name).stat().st_size
     return total
+
+
+def unnamed_bytes(pid: int) -> int:
+    """The size of a process's temporary files, which no folder lists."""
+    with contextlib.suppress(OSError):
+        files = [path.stat() for path in Path(f"/proc/{pid}/fd").iterdir()]
+        return sum(file.st_size for file in files if not file.st_nlink)
+    return 0
 
 
 def train(folder: Path, log: Path, *flags: object) -> tuple[Cost, dict]:
@@ -84,7 +93,7 @@ def same_ids(folder: Path, sizes: list[int]) -> str:
     lines, memories = [], []
     for rows in sizes:
         log = folder / "log.parquet"
-        criteo_shaped.write_parquet(log, rows, 0, POOL)
+        criteo_shaped.write_parquet(log, rows, 0, POOL, COLUMNS)
         cost, manifest = train(folder, log, "--epochs", 1)
         files = {part: folder / "model" / name for part, name in manifest["files"].items()}
         counts = [pq.read_metadata(files[part]).num_rows for part in ("vocabularies", "statistics")]

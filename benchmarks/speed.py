@@ -116,6 +116,13 @@ def crosses(folders: list[Path], scratch: Path, repeats: int) -> Lines:
             yield line(work, seconds, "No flags", default)
 
 
+def warm_up(scratch: Path) -> None:
+    """The kernels are compiled once for an install, which is not timed."""
+    log, model = criteo_shaped.write(scratch / "small.csv", 5000), scratch / "small"
+    run_deepcross("train", log, "--label", "label", "--out", model, "--epochs", 1)
+    run_deepcross("predict", model, log, "--out", scratch / "scores.csv")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -128,6 +135,7 @@ def main() -> None:
     )
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
+        warm_up(scratch)
         parts = {
             "steps": steps.compare(scratch, args.repeats),
             "files": files(scratch, args.repeats),
