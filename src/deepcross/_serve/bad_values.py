@@ -13,8 +13,9 @@ from deepcross._data.values.categories import to_categories
 from deepcross._data.values.cells import BadCell, quote
 from deepcross._data.values.numbers import without_stray_words
 from deepcross._data.values.objects import from_objects
+from deepcross._graph_inputs import cause_of
 from deepcross._runtime import Input
-from deepcross._serve.columns import INSTANT, cause_of, convert
+from deepcross._serve.columns import INSTANT, convert
 
 # A value may be bad only beside another, as "1,5" is beside 2.5, so one search may not find all.
 MAX_SEARCHES = 16

@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 
 from deepcross._data.limits import MAX_CELL_BYTES, MAX_LIST_LENGTH
-from deepcross._data.values.categories import join_lists, to_categories, to_lists
+from deepcross._data.values.categories import to_categories
 from deepcross._data.values.cells import BadCell
-from deepcross._data.values.numbers import to_numbers
 from deepcross._data.values.objects import from_objects
 from deepcross._data.values.times import Times, iso_texts, to_times
-from deepcross._data.values.vectors import to_vectors
-from deepcross._data.values.words import to_words
+from deepcross._graph_inputs import cause_of, to_tensor
 from deepcross._runtime import Input
 from deepcross._serve.body import RequestError
 
@@ -37,11 +35,6 @@ def to_input(entry: Input, values: list[Any], place: str = "row {}") -> np.ndarr
         raise RequestError(f"{where}: {cause_of(error)}") from None
 
 
-def cause_of(error: BadCell) -> str:
-    """Its first line. The second suggests command-line flags, which a client cannot use."""
-    return str(error).partition("\n")[0]
-
-
 def json_types(entry: Input) -> list[str]:
     """The types of JSON Schema that a value of the column may have."""
     return _JSON_TYPES.get(entry.role, ["string", "number", "boolean", "null"])
@@ -58,31 +51,20 @@ def convert(entry: Input, values: list[Any]) -> np.ndarray:
         from deepcross._features.keys import text_keys  # Only history needs Numba.
 
         return text_keys(to_categories(from_objects(values)))
-    if entry.role == "numeric":
-        if len(values) <= FEW_NUMBERS and all(map(_is_plain_number, values)):
-            return np.array([np.nan if value is None else float(value) for value in values])
-        return to_numbers(from_objects(values))
-    if entry.role == "vector":
-        return to_vectors(from_objects(values), length=entry.row_shape[0])
     if entry.role == "time":
         return iso_texts(_to_times(entry.form, *values))
-    if entry.role == "text":
-        # The graph finds the same words in the raw text, but at a greater and less even cost.
-        spaced = join_lists(to_words(from_objects(values)), " ")
-        return np.asarray(spaced.to_numpy(zero_copy_only=False))
-    separator = entry.separator if entry.role == "multi" else None
-    if kinds <= {str, int, NoneType}:
-        # The fast path skips Arrow, since the graph normalises text by itself.
+    # Two fast paths skip Arrow: a few plain numbers, and text that the graph normalises by itself.
+    if (
+        entry.role == "numeric"
+        and len(values) <= FEW_NUMBERS
+        and all(map(_is_plain_number, values))
+    ):
+        return np.array([np.nan if value is None else float(value) for value in values])
+    if entry.role not in ("numeric", "vector", "text") and kinds <= {str, int, NoneType}:
         strings = values if kinds <= {str} else ["" if v is None else str(v) for v in values]
-        if _is_short_ascii(strings, separator):
+        if _is_short_ascii(strings, entry.separator if entry.role == "multi" else None):
             return np.fromiter(strings, object, len(strings))
-    # Respelling depends on the column's vocabulary, which only the graph has.
-    cells = from_objects(values)
-    if separator:
-        text = join_lists(to_lists(cells, separator=separator, respellings={}), separator)
-    else:
-        text = to_categories(cells, respellings={})
-    return np.asarray(text.fill_null("").to_numpy(zero_copy_only=False))
+    return to_tensor(entry, from_objects(values))
 
 
 @lru_cache(maxsize=1, typed=True)  # History reads the same times as the graph, right after it.

@@ -8,13 +8,9 @@ import numpy as np
 import pyarrow as pa
 from pyspark import SparkFiles, TaskContext
 
-from deepcross._data.values.categories import join_lists, to_categories, to_lists
 from deepcross._data.values.cells import BadCell
-from deepcross._data.values.numbers import to_numbers
-from deepcross._data.values.times import iso_texts, to_times
-from deepcross._data.values.vectors import to_vectors
-from deepcross._data.values.words import to_words
 from deepcross._errors import DeepcrossError
+from deepcross._graph_inputs import cause_of, to_tensor
 from deepcross._runtime import Input, Scorer
 
 # A Python worker serves many tasks. It keeps two models, since a job may compare a pair.
@@ -40,11 +36,10 @@ def score_batches(
 
 def _tensor(entry: Input, column: pa.Array) -> np.ndarray:
     try:
-        return _convert(entry, column.cast(_without_zone(column.type)))
+        return to_tensor(entry, column.cast(_without_zone(column.type)))
     except BadCell as error:
-        cause = str(error).partition("\n")[0]  # Its second line suggests flags of the command line.
         raise DeepcrossError(
-            f'column "{entry.column}": {cause}\nCorrect the value, or make it null.'
+            f'column "{entry.column}": {cause_of(error)}\nCorrect the value, or make it null.'
         ) from None
 
 
@@ -53,22 +48,3 @@ def _without_zone(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_list(kind):
         return pa.list_(_without_zone(kind.value_type))
     return pa.timestamp(kind.unit) if pa.types.is_timestamp(kind) else kind
-
-
-def _convert(entry: Input, column: pa.Array) -> np.ndarray:
-    if entry.role == "numeric":
-        return to_numbers(column)
-    if entry.role == "vector":
-        return to_vectors(column, length=entry.row_shape[0])
-    if entry.role == "time":
-        # Guessing another form would make a row's score depend on the other rows of its batch.
-        return iso_texts(to_times(column, entry.form, is_strict=True))
-    # Respelling depends on the column's vocabulary, which only the graph has.
-    if entry.role == "multi":
-        lists = to_lists(column, separator=entry.separator, respellings={})
-        text = join_lists(lists, entry.separator)
-    elif entry.role == "text":
-        text = join_lists(to_words(column), " ")
-    else:
-        text = to_categories(column, respellings={})
-    return np.asarray(text.fill_null("").to_numpy(zero_copy_only=False))
