@@ -21,7 +21,7 @@ from deepcross._dataset.reading import LogReader
 from deepcross._dataset.replay import Measures
 from deepcross._dataset.resampling import Resampler
 from deepcross._dataset.search import choose_combinations
-from deepcross._dataset.spool import Spool, divided, parts_needed, scatter
+from deepcross._dataset.spool import Spool, divided, filled_runs, joined, parts_needed, scatter
 from deepcross._dataset.training_history import usual_lag
 from deepcross._errors import DeepcrossError
 from deepcross._features.fields import Field, embedding_size
@@ -219,9 +219,12 @@ class DatasetBuilder:
         return shards, world.sum(held_out_counts)
 
     def _filled(self, shards: Sequence[Spool]) -> list[Spool]:
-        """The shards that have rows. The workers take steps together, so each needs some."""
+        """Shards in which every worker has rows, since the workers take their steps together.
+
+        A shard that is empty on some worker is joined with its neighbours.
+        """
         rows = np.array(self._world.all_gather_object([shard.rows for shard in shards]))
-        if (rows.any(axis=0) != rows.all(axis=0)).any():
+        if rows.any() and not rows.any(axis=1).all():
             workers, group = self._world.world_size, self._reader.group
             if group:
                 raise DeepcrossError(
@@ -231,7 +234,7 @@ class DatasetBuilder:
             raise DeepcrossError(
                 f"{rows.sum():,} rows are too few for {workers} workers.\nStart fewer."
             )
-        return [shard for shard in shards if shard.rows]
+        return [joined([shards[number] for number in run]) for run in filled_runs(rows)]
 
     def _divided(self, shards: Sequence[Spool]) -> list[Spool]:
         """Divide at random each shard that is too large to be read whole. Groups stay whole."""

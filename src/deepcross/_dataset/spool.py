@@ -130,3 +130,30 @@ def _drain(pieces: list[pa.RecordBatch]) -> pa.RecordBatch:
     joined = pieces[0] if len(pieces) == 1 else pa.concat_batches(pieces)
     pieces.clear()
     return joined
+
+
+def filled_runs(rows: np.ndarray) -> list[list[int]]:
+    """Runs of shards in which every worker has rows. `rows[worker, shard]` counts them.
+
+    >>> filled_runs(np.array([[5, 0, 5, 0, 5, 5], [5, 0, 0, 5, 5, 0]]))
+    [[0], [2, 3], [4, 5]]
+    """
+    runs: list[list[int]] = []
+    pending: list[int] = []
+    for number in np.flatnonzero(rows.any(axis=0)).tolist():
+        pending.append(number)
+        if rows[:, pending].any(axis=1).all():
+            runs.append(pending)
+            pending = []
+    if pending:
+        runs[-1] += pending
+    return runs
+
+
+def joined(spools: Sequence[Spool]) -> Spool:
+    """Move the rows of all the spools to the first."""
+    for other in spools[1:]:
+        for block in other.blocks():
+            spools[0].append(block)
+        other.clear()
+    return spools[0]
