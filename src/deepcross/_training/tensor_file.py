@@ -10,7 +10,7 @@ import torch
 
 from deepcross._files import scratch_parent
 
-PART_BYTES = 2**23
+PART_BYTES = 2**21
 
 
 class TensorFile:
@@ -24,11 +24,15 @@ class TensorFile:
         self._file.write(initial.cpu().numpy().data)
 
     def parts(self, *, write_back: bool = False) -> Iterator[tuple[slice, torch.Tensor]]:
-        """Yield each range of rows with its values. `write_back` keeps the caller's changes."""
+        """Yield each range of rows with its values, which last until the next are asked for.
+
+        `write_back` keeps the caller's changes.
+        """
         self._file.seek(0)
+        buffer = torch.empty(self._part_rows, *self.shape[1:], dtype=self.dtype, device="cpu")
         for start in range(0, self.shape[0], self._part_rows):
             stop, position = min(start + self._part_rows, self.shape[0]), self._file.tell()
-            part = torch.empty(stop - start, *self.shape[1:], dtype=self.dtype)
+            part = buffer[: stop - start]
             self._file.readinto(part.numpy().data)
             yield slice(start, stop), part
             if write_back:
@@ -41,10 +45,9 @@ class TensorFile:
         shutil.copyfileobj(other._file, self._file, PART_BYTES)
 
     def swap_with(self, tensor: torch.Tensor) -> None:
+        items = tensor.numpy()
         for rows, part in self.parts(write_back=True):
-            other = tensor[rows].clone()
-            tensor[rows] = part
-            part.copy_(other)
+            items[rows], part.numpy()[:] = part.numpy(), items[rows].copy()
 
 
 AnyTensor = torch.Tensor | TensorFile
