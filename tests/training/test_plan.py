@@ -6,8 +6,7 @@ import pytest
 
 from deepcross._features.fields import embedding_size
 from deepcross._settings import Recipe, Settings
-from deepcross._training.plan import member_count
-from deepcross._training.stopping import is_overfitting
+from deepcross._training.plan import TrainingPlan, member_count
 
 
 @pytest.mark.parametrize(
@@ -36,17 +35,17 @@ def test_the_size_of_an_embedding(values, narrow_log, wide_log):
 
 
 @pytest.mark.parametrize(
-    ("losses", "epoch", "recipe", "changes", "stops"),
+    ("rows", "epoch", "recipe", "changes", "patience"),
     [
-        ([0.5, 0.501, 0.502], 6, Recipe.small, {}, True),
-        ([0.5, 0.501, 0.502], 4, Recipe.small, {}, False),
-        ([0.5, 0.501, 0.502], 6, Recipe.large, {}, False),
-        ([0.5, 0.501, 0.502], 6, Recipe.small, {"patience": 5}, False),
-        ([0.5, 0.501, 0.502], 6, Recipe.small, {"averaging": False}, False),
-        ([0.5, 0.5001, 0.5002], 6, Recipe.small, {}, False),
-        ([0.5, 0.503, 0.502], 6, Recipe.small, {}, False),
+        (15_000, 5, Recipe.small, {}, 2),
+        (15_000, 4.9, Recipe.small, {}, 5),
+        (14_999, 9, Recipe.small, {}, 5),
+        (15_000, 9, Recipe.large, {}, 5),
+        (15_000, 9, Recipe.small, {"averaging": False}, 5),
+        (15_000, 9, Recipe.small, {"patience": 7}, 7),
+        (150_000, 1, Recipe.large, {}, 2),
     ],
 )
-def test_only_a_clear_rise_cuts_the_patience_short(losses, epoch, recipe, changes, stops):
-    plan = SimpleNamespace(recipe=recipe, settings=Settings(**changes))
-    assert is_overfitting(plan, losses, epoch) is stops
+def test_the_patience(rows, epoch, recipe, changes, patience):
+    plan = SimpleNamespace(rows=rows, recipe=recipe, settings=Settings(**changes))
+    assert TrainingPlan.patience(plan, epoch) == patience

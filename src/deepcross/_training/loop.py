@@ -210,15 +210,14 @@ class TrainingLoop:
         self._progress.checks.append(check)
 
     def _has_stalled(self) -> bool:
-        checks, patience = self._progress.checks, self._plan.patience
+        checks = self._progress.checks
+        patience = self._plan.patience(checks[-1].result.epoch)
         if self._partners and not self._plan.is_update:
             own_losses = [check.own_log_loss for check in checks]
             rival = min(result.log_loss for result in self._partners.history)
             if stopping.is_catching_up(own_losses, patience, rival=rival):
                 return False
-        losses, epoch = [check.result.log_loss for check in checks], checks[-1].result.epoch
-        is_overfitting = stopping.is_overfitting(self._plan, losses, epoch)
-        return is_overfitting or stopping.has_stalled(losses, patience)
+        return stopping.has_stalled([check.result.log_loss for check in checks], patience)
 
     def _history(self) -> list[ValidationResult]:
         """The checks of both recipes, with the epochs counted through."""

@@ -21,7 +21,7 @@ Number = TypeVar("Number", int, float)
 MIN_CHUNK_ROWS = 256  # Fewer rows than this are not worth a thread of their own.
 CHUNK_OVERHEAD = 2**23  # A chunk's time in the interpreter, in units of rows × weights.
 TINY_LOG, COSTLY_CELLS = 15_000, 6_000_000  # In rows, and in rows × columns.
-MAX_EPOCHS, UPDATE_EPOCHS = 50, 1
+MAX_EPOCHS, UPDATE_EPOCHS, SMOOTH_EPOCHS = 50, 1, 5
 # The large recipe's schedule spans about this many rows, but within these numbers of epochs.
 SCHEDULE_ROWS, MIN_SCHEDULE_EPOCHS, MAX_SCHEDULE_EPOCHS = 12_000_000, 4, 40
 # An update starts from a trained model, so its learning rates are these shares of the usual ones.
@@ -44,7 +44,6 @@ class TrainingPlan:
     rows: int
     members: int
     epochs: int
-    patience: int
     batch_size: int  # Of all workers together.
     embedding_learning_rate: float
     device: torch.device
@@ -80,8 +79,6 @@ class TrainingPlan:
             rows=rows,
             members=members,
             epochs=_resolve(settings.epochs, UPDATE_EPOCHS if is_update else _epochs(recipe, rows)),
-            # A small log's validation is noisy, and waiting longer on it costs little.
-            patience=_resolve(settings.patience, 5 if rows < SMALL_LOG else 2),
             batch_size=workers * max(2, batch_size // workers),
             embedding_learning_rate=_resolve(settings.embedding_learning_rate, auto_embedding_rate),
             device=device,
@@ -134,6 +131,17 @@ class TrainingPlan:
         if self.recipe is Recipe.small or self.is_update:
             return 1.0
         return max(1 - self.epochs_after(step) / self.epochs, LAST_RATE)
+
+    def patience(self, epoch: float) -> int:
+        """How many validations without gain end the training, at that epoch.
+
+        A small log's validation is noisy, until the weights' average spans some epochs.
+        """
+        is_smooth = (
+            self.recipe is Recipe.small and self.settings.averaging and epoch >= SMOOTH_EPOCHS
+        )
+        is_noisy = self.rows < (TINY_LOG if is_smooth else SMALL_LOG)
+        return _resolve(self.settings.patience, 5 if is_noisy else 2)
 
     def describe(self) -> str:
         own = self.settings.of_recipe(self.recipe)

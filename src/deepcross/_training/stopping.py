@@ -3,14 +3,12 @@
 import math
 from collections.abc import Sequence
 
-from deepcross._settings import Recipe
 from deepcross._training.plan import TrainingPlan
 
 VALIDATION_GROWTH = 1.12  # Each validation comes after at least this many times the last's epochs.
 MIN_GAIN = 5e-4  # The share of the log loss that `patience` validations must gain between them.
 # A second recipe goes on while those validations close this share of its gap to the first.
 MIN_CATCH_UP = 0.5
-MIN_OVERFITTING_EPOCHS = 5  # Before this, the weights' average is too short to rule out noise.
 
 
 def next_validation(plan: TrainingPlan, *, last_epoch: float, valid_rows: int) -> float:
@@ -25,15 +23,6 @@ def has_stalled(losses: Sequence[float], patience: int) -> bool:
     (False, True)
     """
     return min(losses) > min(losses[:-patience], default=math.inf) * (1 - MIN_GAIN)
-
-
-def is_overfitting(plan: TrainingPlan, losses: Sequence[float], epoch: float) -> bool:
-    """Whether a small network's loss has risen clearly, twice in a row. It does not fall again."""
-    if plan.recipe is not Recipe.small or plan.settings.patience != "auto" or len(losses) < 3:
-        return False
-    first, second, third = losses[-3:]
-    is_rising = first < second < third and third > min(losses) * (1 + 2 * MIN_GAIN)
-    return is_rising and plan.settings.averaging and epoch >= MIN_OVERFITTING_EPOCHS
 
 
 def is_catching_up(losses: Sequence[float], patience: int, *, rival: float) -> bool:
