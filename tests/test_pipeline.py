@@ -101,7 +101,7 @@ def test_a_constant_number_scores_other_values(train, score):
     assert np.isfinite(score(model, {"x": [8], "ad": ["a"]})).all()
 
 
-@pytest.mark.parametrize("cross", ["v2", "mix"])
+@pytest.mark.parametrize("cross", ["v2", "gated"])
 @pytest.mark.parametrize("rows", [4, 9, 11])
 def test_a_few_rows_train(train, score, rows, cross):
     table = {"y": Y[:rows], "ad": ["a", "b", "c", "a"][:rows] + ["b"] * (rows - 4)}

@@ -51,7 +51,7 @@ def manifest(name):
     return Path(name, "manifest.json").read_text()
 
 
-@pytest.mark.parametrize(("stop", "cross"), [(signal.SIGKILL, "v2"), (signal.SIGINT, "mix")])
+@pytest.mark.parametrize(("stop", "cross"), [(signal.SIGKILL, "v2"), (signal.SIGINT, "gated")])
 def test_a_resumed_job_ends_with_the_same_model(deepcross, attempt, wait_for, here, stop, cross):
     (here / "long.toml").write_text("epochs = 5\npatience = 99\nmembers = 2\nbatch_size = 128\n")
     line, checkpoint = f"{TRAIN} --cross {cross}", here / "out.checkpoint"

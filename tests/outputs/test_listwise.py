@@ -25,7 +25,7 @@ def test_the_gradient_is_that_of_the_cross_entropy_of_each_group(array):
     np.testing.assert_allclose(found, logits.grad, atol=1e-7)
 
 
-@pytest.mark.parametrize("cross", ["low-rank", "v1"])  # The fused trainer, and autograd.
+@pytest.mark.parametrize("cross", ["low-rank", "gated"])  # The fused trainer, and autograd.
 def test_it_sees_past_what_a_whole_page_shares(fit, cross):
     """Good ads are shown on dull pages, which nothing in the rows tells."""
     rng = np.random.default_rng(0)

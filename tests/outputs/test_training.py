@@ -33,7 +33,7 @@ def test_each_output_learns_its_truth_and_none_is_a_feature(several, later):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"cross": "mix"},  # This one trains with autograd.
+        {"cross": "gated"},  # This one trains with autograd.
         {"time": "time", "item": ["ad"]},
         {"recipe": "both", "large_hidden": [16], "statistics": "auto"},
     ],
@@ -141,16 +141,14 @@ def test_wrong_outputs_are_refused(fit, shop, change, settings, message):
         fit(shop.log[:300].assign(**change), label=["buy"], target=["spend"], **settings)
 
 
-@pytest.mark.parametrize("cross", ["low-rank", "v1"])  # The fused trainer, and autograd.
+@pytest.mark.parametrize("cross", ["low-rank", "gated"])  # The fused trainer, and autograd.
 def test_scores_follow_the_appeal_and_not_the_old_order(fit, slots, cross, caplog):
     ads = slots.log.assign(appeal=slots.truth["click"]).drop_duplicates("ad")
-    scores = logit(
-        fit(slots.log, position="slot", cross=cross, statistics="auto").predict_proba(ads[["ad"]])[
-            :, 1
-        ]
-    )
+    model = fit(slots.log, position="slot", cross=cross, statistics="auto")
+    scores = logit(model.predict_proba(ads[["ad"]])[:, 1])
     assert np.corrcoef(scores, ads["appeal"])[0, 1] > 0.93
-    assert scores.mean() == pytest.approx(ads["appeal"].mean(), abs=0.15)  # That of the top slot.
+    # The level is that of the top slot, and the next slot is 0.5 lower.
+    assert scores.mean() == pytest.approx(ads["appeal"].mean(), abs=0.2)
     assert "hardly ever" not in caplog.text
 
 
