@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from deepcross._world import is_under_torchrun
+
 logger = logging.getLogger("deepcross")
 
 
@@ -18,7 +20,7 @@ def progress(title: str, total: int | None = None) -> Iterator[Callable[[int], N
     console = Console(stderr=True)
     counters = TextColumn("{task.completed:,.0f} rows, {task.fields[rate]:,.0f} rows/s")
     columns = (TextColumn(title), BarColumn(), counters, TimeElapsedColumn())
-    is_leader = "WORLD_SIZE" not in os.environ or os.environ.get("RANK", "0") == "0"
+    is_leader = not is_under_torchrun() or os.environ["RANK"] == "0"
     shown = is_leader and console.is_terminal and logger.isEnabledFor(logging.INFO)
     with Progress(*columns, console=console, transient=True, disable=not shown) as bar:
         task = bar.add_task(title, total=total, rate=0)

@@ -2,7 +2,6 @@
 
 import contextvars
 import functools
-import itertools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -11,9 +10,10 @@ from contextlib import ExitStack, contextmanager
 from typing import Literal, TypeVar
 
 import joblib
-import numpy as np
 import pyarrow as pa
 from threadpoolctl import ThreadpoolController
+
+from deepcross._world import even_part
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -35,8 +35,7 @@ def even_slices(length: int, parts: int) -> list[slice]:
     >>> even_slices(5, 2)
     [slice(0, 2, None), slice(2, 5, None)]
     """
-    edges = (np.arange(parts + 1) * length // parts).tolist()
-    return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
+    return [even_part(length, number, parts) for number in range(parts)]
 
 
 class Threads:
