@@ -4,8 +4,6 @@ Torch, Arrow and numba take seconds to import, so a command imports what needs t
 runs. That keeps ``--help`` quick.
 """
 
-import atexit
-import gc
 from collections.abc import Sequence
 
 import typer
@@ -34,7 +32,5 @@ for command in (demo, inspect, train, evaluate, predict, explain, tune, export, 
 
 def main(args: Sequence[str] | None = None) -> None:
     """Run one command, and exit."""
-    gc.set_threshold(100_000)  # At Python's 700, collections take a fifth of the time of imports.
-    atexit.register(gc.freeze)  # A last collection of torch's objects would take half a second.
     with running():
         app(args, prog_name="deepcross")

@@ -1,5 +1,7 @@
 """The process around a command: notes on standard error, errors, signals and exit codes."""
 
+import atexit
+import gc
 import io
 import logging
 import signal
@@ -16,6 +18,8 @@ USER_ERROR = 2
 @contextmanager
 def running() -> Iterator[None]:
     """Show notes, and end on a user's mistake or a signal with no traceback or leftover file."""
+    gc.set_threshold(100_000)  # At Python's 700, collections take a fifth of the time of imports.
+    atexit.register(gc.freeze)  # A last collection of torch's objects would take half a second.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has every letter.
     with _showing_notes(), _unwinding_on_signals():

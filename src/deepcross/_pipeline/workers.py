@@ -3,8 +3,6 @@
 This process only waits for them, so it spends no time or memory on torch.
 """
 
-import atexit
-import gc
 import multiprocessing
 import os
 import signal
@@ -95,7 +93,6 @@ def _work(
     os.environ["WORLD_SIZE"] = os.environ["LOCAL_WORLD_SIZE"] = str(world_size)
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     signal.signal(signal.SIGINT, lambda number, _: sys.exit(128 + number))
-    atexit.register(gc.freeze)  # A last collection of torch's objects would take half a second.
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     with worker_context():
         try:
