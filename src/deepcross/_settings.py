@@ -218,9 +218,7 @@ class UncheckedSettings:
         "auto", "Arithmetic in training; scoring is always float32."
     )
     threads: int | Auto = _setting("auto", "Cores to train and score on.", high=1025)
-    scratch: str = _setting(
-        "", "Folder for the encoded log; by default, the system's temporary one."
-    )
+    scratch: str = _setting("", "Folder for working files; by default, the system's temporary one.")
 
 
 # Each setting that names columns, with the role that it gives them.

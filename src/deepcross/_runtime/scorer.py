@@ -40,8 +40,9 @@ class Scorer:
             self.version = _digest_if_sealed(file)[:12]
             self.session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
             metadata = _read_metadata(self.session, path)
-            if metadata.data:
-                _check_data(file.with_name(metadata.data))
+            self.data_file = file.with_name(metadata.data) if metadata.data else None
+            if self.data_file:
+                _check_data(self.data_file)
             self.inputs = _describe_inputs(self.session, metadata)
             self.format_version = metadata.version
             self.history = metadata.history

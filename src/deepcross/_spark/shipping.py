@@ -3,12 +3,10 @@
 import shutil
 from pathlib import Path
 
-import msgspec
 from pyspark import SparkContext, SparkFiles
 
 from deepcross._files import atomic_write
 from deepcross._runtime import Scorer
-from deepcross._runtime.metadata import METADATA_KEY, Metadata
 
 
 def ship(context: SparkContext, path: Path, scorer: Scorer) -> str:
@@ -19,10 +17,8 @@ def ship(context: SparkContext, path: Path, scorer: Scorer) -> str:
     """
     name = f"deepcross-{scorer.version}.onnx"
     files = {name: path}
-    properties = scorer.session.get_modelmeta().custom_metadata_map
-    if data := msgspec.json.decode(properties[METADATA_KEY], type=Metadata).data:
-        beside_target = path.resolve().with_name(data)  # The path may be a link.
-        files[data] = beside_target if beside_target.exists() else path.with_name(data)
+    if scorer.data_file:
+        files[scorer.data_file.name] = scorer.data_file
     folder = Path(SparkFiles.getRootDirectory(), "deepcross")  # Spark removes it when it stops.
     folder.mkdir(exist_ok=True)
     for shipped, original in files.items():
