@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from deepcross._engine import cross_kernels
 from deepcross._engine.flat_parameters import FlatParameters
 from deepcross._engine.floats import Buffer
 from deepcross._engine.fused import FusedNetwork
@@ -88,3 +89,10 @@ def test_dropout_keeps_the_mean_and_has_the_gradient_of_its_own_mask():
     fused.backward(np.ones((len(x0), 1), np.float32), gradients)
     linear = sum((gradients[p].tensor * p).sum() for p in module.deep.parameters())
     assert (linear + len(x0) * module.head.bias).item() == pytest.approx(logits.sum(), abs=0.05)
+
+
+def test_tanh_is_numpys():
+    z = np.append(np.linspace(-12, 12, 100_000), [np.inf, -np.inf, np.nan, 1e-20, 0])
+    found = z.astype(np.float32)[None]
+    cross_kernels.tanh(found)
+    np.testing.assert_allclose(found[0], np.tanh(z), rtol=5e-7)

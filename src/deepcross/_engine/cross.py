@@ -121,10 +121,10 @@ class _Mixture:
         self._router.forward()
         self._down.forward()
         down, codes = self._down.out, self._codes
-        down.tensor.tanh_()
+        cross_kernels.tanh(down.array)
         for expert, core in zip(self._experts, self._cores, strict=True):
             multiply(down.columns(expert), core.T, codes.columns(expert))
-        codes.tensor.tanh_()
+        cross_kernels.tanh(codes.array)
         cross_kernels.gate(self._router.out.array, codes.array, self._gates, self._gated.array)
         self._up.forward()
 

@@ -120,6 +120,22 @@ def gate_backward(codes: Array, gates: Array, d: Array, d_scores: Array) -> None
 
 
 @kernel
+def tanh(z: Array) -> None:
+    """Overwrite `z` with its tanh, to within 3e-7. On AMD CPUs, torch's is several times slower.
+
+    `p / q` is Lambert's continued fraction for `t = tanh(z / 2)`, and `tanh(z) = 2t / (1 + t²)`.
+    """
+    f = np.float32
+    for i in range(len(z)):
+        for j in range(z.shape[1]):
+            y = min(max(load(z[i, j]), f(-9)), f(9)) * f(0.5)  # Further out, it rounds to ±1.
+            s = y * y
+            p = y * (f(135135) + s * (f(17325) + s * (f(378) + s)))
+            q = f(135135) + s * (f(62370) + s * (f(3150) + s * f(28)))
+            z[i, j] = rounded(f(2) * p * q / (p * p + q * q), z)
+
+
+@kernel
 def tanh_backward(out: Array, d: Array) -> None:
     """Overwrite `d`, the gradient of `out = tanh(z)`, with that of `z`."""
     for i in range(len(out)):
