@@ -42,7 +42,7 @@ from deepcross._features.rows import (
 )
 from deepcross._features.target_stats import TargetStatistic
 from deepcross._progress import progress
-from deepcross._settings import Settings
+from deepcross._settings import SMALL_LOG, Settings
 from deepcross._targets.counts import ClassCounts
 from deepcross._targets.label import LabelTarget
 from deepcross._targets.labelled import LabelledLog
@@ -319,6 +319,8 @@ class DatasetBuilder:
             return []
         if limit == "auto":
             limit = max(MIN_AUTO_COMBINATIONS, AUTO_COMBINATIONS // len(self._targets))
+        # Given enough steps, embeddings learn the rates of common values, but not how they change.
+        skips_common = self._metadata.rows >= SMALL_LOG and not self._time
         statistics = []
         for output, (rows, clicks) in enumerate(self._clicks(sample)):
             if not len(rows):
@@ -328,6 +330,7 @@ class DatasetBuilder:
                 clicks,
                 limit=limit,
                 binned={field.name for field in fields if field.vocabulary.bins},
+                skips_common=skips_common,
                 threads=self._threads,
                 world=self._world,
             )

@@ -22,6 +22,7 @@ MAIN_RIDGE = 200.0  # The L2 penalty on the main effect of each value.
 RESCORED = 24  # Scores mostly fall as the regression grows, so only the best are scored again.
 MIN_GAIN = 2.0  # About the mean score of noise. A weak statistic does the network little harm.
 BINNED_PENALTY = 6.0  # The extra gain that a combination with a binned number needs.
+COMMON_VALUE_ROWS = 1000  # A field's values are common if they average so many of the given rows.
 
 Combination = tuple[str, ...]
 
@@ -33,6 +34,7 @@ def choose_combinations(
     *,
     limit: int,
     binned: Set[str],
+    skips_common: bool,
     threads: Threads,
     world: World = ALONE,
 ) -> list[Combination]:
@@ -40,6 +42,7 @@ def choose_combinations(
 
     The ids of a `binned` field are mostly bins of a number. The network fits a number more smoothly
     than its bins' rates can, so such a field gets a statistic only in a clear cross with others.
+    With `skips_common`, so does a field of a few common values.
     """
     regression = _Regression(labels)
 
@@ -75,7 +78,10 @@ def choose_combinations(
         if len(best) < MAX_FIELDS_COMBINED:
             longer = {tuple(sorted({*best, name})) for name in names}
             gains |= scores(sorted(longer - {*gains, *chosen}))
-    return chosen + [single for single in singles if single[0] not in binned]
+    singles = [single for single in singles if single[0] not in binned]
+    if skips_common:
+        singles = [s for s in singles if groups(s).max() * COMMON_VALUE_ROWS > len(labels)]
+    return chosen + singles
 
 
 class _Regression:

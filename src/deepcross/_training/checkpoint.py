@@ -18,7 +18,7 @@ from deepcross._training.tensor_file import AnyTensor, parts_of
 
 MIN_SECONDS = 1.0  # Between two writes.
 INTERVAL_FACTOR = 30  # The next write waits this many times as long as the last one took.
-VERSION = "5"  # Raise it whenever the same job would save or train differently.
+VERSION = "6"  # Raise it whenever the same job would save or train differently.
 _DTYPES = {torch.float32: "F32", torch.float64: "F64", torch.int64: "I64", torch.uint8: "U8"}
 
 logger = logging.getLogger("deepcross")
