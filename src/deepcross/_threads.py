@@ -5,9 +5,9 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
-from typing import Literal, TypeVar
+from typing import Literal, Self, TypeVar
 
 import joblib
 import pyarrow as pa
@@ -62,6 +62,36 @@ class Threads:
     def submit(self, task: Callable[[Item], Result], item: Item) -> Future[Result]:
         """Start `task(item)` in the background, with the caller's context variables."""
         return self._pool.submit(contextvars.copy_context().run, task, item)
+
+
+class Prefetched(Iterator[Item]):
+    """Makes the next item on another thread, while the caller works on the last. None is no item.
+
+    >>> with Prefetched(iter("ab")) as letters:
+    ...     list(letters)
+    ['a', 'b']
+    """
+
+    def __init__(self, items: Iterator[Item]) -> None:
+        self._pool = ThreadPoolExecutor(1)
+        self._make_next: Callable[[], Item | None] = lambda: next(items, None)
+        self._next = self._pool.submit(self._make_next)
+
+    def __next__(self) -> Item:
+        if (item := self._next.result()) is None:
+            raise StopIteration
+        self._next = self._pool.submit(self._make_next)
+        return item
+
+    def wait(self) -> None:
+        """Return once the other thread is idle. It stays so until an item is taken."""
+        wait([self._next])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown()
 
 
 class _LibraryThreads:

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import time
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from threadpoolctl import ThreadpoolController
 
 from deepcross._data.synthetic import ad_log
 from deepcross._engine import matmul
+from deepcross._features.target_stats import TargetStatistic
 from deepcross._pipeline import training
 from deepcross._settings import Recipe
 from deepcross._threads import Threads
@@ -162,3 +164,19 @@ def test_autograd_never_uses_torchs_spinning_threads(train, monkeypatch):
     monkeypatch.setattr(TrainingPlan, "chunks", lambda *_: 2)
     train(ad_log(400), **EXACT, cross="gated", threads=2, epochs=1)
     assert counts == {1}
+
+
+def test_preparing_blocks_ahead_changes_no_weight(train, monkeypatch):
+    """A block's folds leave the statistics for a while, which no validation may see."""
+    monkeypatch.setattr("deepcross._features.layout.BLOCK_ROWS", 500)
+    fill = TargetStatistic.fill
+
+    def slow_fill(statistic, ids, out):
+        time.sleep(0.001)
+        fill(statistic, ids, out)
+
+    alone = train(ad_log(2000), device="cpu", epochs=2, threads=1)
+    monkeypatch.setattr(TargetStatistic, "fill", slow_fill)
+    ahead = train(ad_log(2000), device="cpu", epochs=2, threads=2)
+    assert ahead.history == alone.history
+    assert torch.equal(ahead.members[0].table, alone.members[0].table)

@@ -13,7 +13,7 @@ from deepcross._checks.leakage import ColumnStrength
 from deepcross._data import Column
 from deepcross._dataset.exchange import gathered, gathered_block
 from deepcross._dataset.metadata import TrainingMetadata
-from deepcross._dataset.spool import Spool
+from deepcross._dataset.spool import Spool, taken
 from deepcross._features.encoder import Encoder
 from deepcross._features.keys import scrambled
 from deepcross._features.layout import Inputs
@@ -105,7 +105,7 @@ class Dataset:
     ) -> tuple[pa.RecordBatch, Inputs]:
         """A block's rows and their inputs. Copies of no weight fill it up to `length`."""
         folds = _split(shard, order, math.ceil(FOLDS * len(order) / self.rows))
-        rows = shard.take(np.resize(order, length))
+        rows = taken(shard, np.resize(order, length), threads)
         if length > len(order):
             rows = with_weights(rows, weights_of(rows) * (np.arange(length) < len(order)))
             folds.append(slice(len(order), length))

@@ -92,8 +92,13 @@ def split(
     """The rows for each of so many destinations."""
     order = np.argsort(destinations, kind="stable")
     edges = np.searchsorted(destinations[order], np.arange(count + 1))
-    batch = pa.record_batch(threads.map(lambda c: c.take(order), batch.columns), batch.schema)
+    batch = taken(batch, order, threads)
     return [batch[start:stop] for start, stop in itertools.pairwise(edges)]
+
+
+def taken(batch: pa.RecordBatch, indices: np.ndarray, threads: Threads) -> pa.RecordBatch:
+    """`batch.take(indices)`, with the columns shared among the threads."""
+    return pa.record_batch(threads.map(lambda c: c.take(indices), batch.columns), batch.schema)
 
 
 def parts_needed(rows: int, block_rows: int) -> int:

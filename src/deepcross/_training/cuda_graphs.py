@@ -4,8 +4,9 @@ A step is a few hundred short kernels, and launching each from Python takes far 
 it. A graph launches them all at once.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -13,41 +14,65 @@ from torch import Tensor
 Result = TypeVar("Result")
 
 
-class _Capture(NamedTuple, Generic[Result]):
+class _Capture(NamedTuple):
     graph: torch.cuda.CUDAGraph
     inputs: list[Tensor]
-    result: Result
+    result: Any
 
 
-class CudaGraphRunner(Generic[Result]):
-    """Calls one function, which may read no value on the host and must keep its state in place.
+class CudaGraphRunner:
+    """Calls functions that read no value on the host, and that keep their state in place.
 
-    Each set of shapes is captured once, so there should be few. A result lasts until the next call.
+    Each function is captured once for each set of shapes, so there should be few. A result lasts
+    until that function's next call.
     """
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
-        self._captures: dict[tuple[torch.Size, ...], _Capture[Result]] = {}
+        self._captures: dict[tuple[object, ...], _Capture] = {}
 
-    def __call__(self, function: Callable[..., Result], tensors: Sequence[Tensor]) -> Result:
+    def run(self, function: Callable[..., Result], tensors: Sequence[Tensor]) -> Result:
         if self._device.type != "cuda":
             return function(*tensors)
-        shapes = tuple(tensor.shape for tensor in tensors)
-        if capture := self._captures.get(shapes):
+        # The name, since a bound method would keep its object and that one's memory alive.
+        key = function.__name__, *(tensor.shape for tensor in tensors)
+        if capture := self._captures.get(key):
             _copy_to_device(tensors, capture.inputs)
             capture.graph.replay()
-            return capture.result
+            return cast(Result, capture.result)
 
         inputs = [torch.empty_like(tensor, device=self._device) for tensor in tensors]
         _copy_to_device(tensors, inputs)
         result = function(*inputs)  # This also initialises libraries, which a capture may not.
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, capture_error_mode="thread_local"):  # Nothing runs here.
-            self._captures[shapes] = _Capture(graph, inputs, function(*inputs))
+            self._captures[key] = _Capture(graph, inputs, function(*inputs))
         return result
+
+
+class SideStream:
+    """Lets a GPU run two series of kernels side by side, where neither would fill it."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._stream = torch.cuda.Stream() if device.type == "cuda" else None
+
+    @contextmanager
+    def running(self, function: Callable[[], object]) -> Iterator[None]:
+        """Run `function` beside the `with` block. Neither may touch what the other changes."""
+        if self._stream is None:
+            function()
+            yield
+            return
+        main = torch.cuda.current_stream()
+        self._stream.wait_stream(main)
+        with torch.cuda.stream(self._stream):
+            function()
+        yield
+        main.wait_stream(self._stream)
 
 
 def _copy_to_device(tensors: Sequence[Tensor], destinations: Sequence[Tensor]) -> None:
     """Start the copies, which run while the host prepares the next batch."""
     for tensor, destination in zip(tensors, destinations, strict=True):
-        destination.copy_(tensor if tensor.is_cuda else tensor.pin_memory(), non_blocking=True)
+        if tensor.numel():
+            destination.copy_(tensor if tensor.is_cuda else tensor.pin_memory(), non_blocking=True)

@@ -29,7 +29,7 @@ class FusedTrainer:
         self._plan = plan
         network = member.network
         chunks = plan.chunks(sum(parameter.numel() for parameter in network.parameters()))
-        self._threads = Threads(chunks)
+        self.threads = Threads(chunks)
 
         # The module's parameters become views of the float32 master weights. Matrix products use
         # a second copy, in the precision of training.
@@ -62,17 +62,17 @@ class FusedTrainer:
 
     def train(self, block: Block, order: np.ndarray, *, steps_done: int, seed: int) -> None:
         """Take steps over the block's rows in that `order`. The seed is for dropout."""
-        plan, chunks = self._plan, range(self._threads.count)
+        plan, chunks = self._plan, range(self.threads.count)
         for chunk, rng in enumerate(self._rngs):
             rng.bit_generator.state = np.random.PCG64([seed, chunk]).state
         # A checkpoint restores only the master weights.
         self._compute_weights.flat.tensor.copy_(self._master_weights.flat.tensor)
         for step, (indices, weights) in enumerate(plan.batches(block, order), steps_done + 1):
-            self._threads.map(partial(self._forward_and_backward, block, indices, weights), chunks)
+            self.threads.map(partial(self._forward_and_backward, block, indices, weights), chunks)
             if self._exchange:
                 self._update_with_other_workers(self._exchange, block.inputs, indices, step)
             else:
-                self._threads.map(partial(self._update, block.inputs, indices, step), chunks)
+                self.threads.map(partial(self._update, block.inputs, indices, step), chunks)
         plan.group.all_reduce_mean(self.member.network.buffers())
 
     def apply_pending_decay(self, steps_done: int) -> None:
@@ -136,7 +136,7 @@ class FusedTrainer:
             merged = optimizers.merge(self._row_state, rows.numpy(), sizes.numpy(), sums.numpy())
             self._update_table(merged, step)
         update = partial(self._update_network, exchange.total.numpy(), step)
-        self._threads.map(update, range(self._threads.count))
+        self.threads.map(update, range(self.threads.count))
 
     def _row_gradients(
         self, inputs: Inputs, indices: np.ndarray, slots: slice

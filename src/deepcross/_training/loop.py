@@ -1,22 +1,23 @@
 """Train one recipe's members: epochs, weight averaging and early stopping."""
 
+import itertools
 import logging
 import math
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Generator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from deepcross._dataset.dataset import Block, Dataset
+from deepcross._dataset.dataset import Dataset
 from deepcross._engine.fused import can_fuse
 from deepcross._engine.matmul import torch_threads
 from deepcross._model.member import Member
 from deepcross._model.model import ValidationResult
 from deepcross._progress import progress
-from deepcross._threads import Threads
+from deepcross._threads import Prefetched, Threads
 from deepcross._training import stopping
 from deepcross._training.autograd_trainer import AutogradTrainer
 from deepcross._training.averaging import SavedMember
@@ -24,10 +25,10 @@ from deepcross._training.checkpoint import Checkpoint
 from deepcross._training.distributed import ProcessGroup
 from deepcross._training.fused_trainer import FusedTrainer
 from deepcross._training.plan import TrainingPlan
+from deepcross._training.segments import SEGMENTS_PER_EPOCH, Segment, segments_by_block
 from deepcross._training.tensor_file import AnyTensor, parts_of
 from deepcross._training.validation import Check, Validator
 
-AVERAGINGS_PER_EPOCH = 8
 RECENCY = 3.0  # The weight average spans about the last 1 / RECENCY of training so far.
 
 logger = logging.getLogger("deepcross")
@@ -49,15 +50,6 @@ class TrainingProgress:
 class Trained(NamedTuple):
     members: list[Member]
     history: list[ValidationResult]
-
-
-class Segment(NamedTuple):
-    """A run of steps within one block. Averaging and checkpoints come only between segments."""
-
-    block: Block
-    orders: list[np.ndarray]  # For each member, this worker's rows of the block.
-    seed: int  # For dropout.
-    rows: int  # Of all workers.
 
 
 class TrainingLoop:
@@ -84,6 +76,7 @@ class TrainingLoop:
         self._best = [SavedMember(member, plan.settings.scratch) for member in members]
         rng = np.random.default_rng([plan.settings.seed, 1])
         self._trainers = [_trainer(member, plan, rng) for member in members]
+        self._prefetched: Prefetched[list[Segment]] | None = None
         self._progress = TrainingProgress(earlier_history=partners.history if partners else [])
 
     def run_all_epochs(self) -> list[Member]:
@@ -97,24 +90,30 @@ class TrainingLoop:
     ) -> Trained:
         """Train until the validation loss stalls. Return the best members, and the history."""
         self._restore(checkpoint)
-        for epoch in self._train_segments():
-            if epoch is not None and self._is_validation_due(epoch):
-                self._validate(epoch)
-                on_validation(self._history()[-1])
-                if epoch >= 1 and self._has_stalled():
-                    break
-            if checkpoint and checkpoint.is_due:
-                checkpoint.save(self._tensors(), msgspec.to_builtins(self._progress))
+        with closing(self._train_segments()) as epochs:
+            for epoch in epochs:
+                if epoch is not None and self._is_validation_due(epoch):
+                    self._validate(epoch)
+                    on_validation(self._history()[-1])
+                    if epoch >= 1 and self._has_stalled():
+                        break
+                if checkpoint and checkpoint.is_due:
+                    checkpoint.save(self._tensors(), msgspec.to_builtins(self._progress))
         return Trained([best.load_over_live() for best in self._best], self._history())
 
-    def _train_segments(self) -> Iterator[float | None]:
+    def _train_segments(self) -> Generator[float | None]:
         """Train segment by segment. Yield the epoch count after each averaging, otherwise None."""
 
         def averagings_due() -> int:
-            return self._progress.rows * AVERAGINGS_PER_EPOCH // self._plan.rows
+            return self._progress.rows * SEGMENTS_PER_EPOCH // self._plan.rows
 
-        with progress("Training") as advance:
-            for segment in self._segments():
+        spare = self._spare_threads()
+        threads = Threads(spare) if spare else self._threads
+        blocks = segments_by_block(self._dataset, self._plan, threads, self._progress.rows)
+        with progress("Training") as advance, ExitStack() as stack:
+            if spare:
+                blocks = self._prefetched = stack.enter_context(Prefetched(blocks))
+            for segment in itertools.chain.from_iterable(blocks):
                 self._train(segment)
                 advance(segment.rows)
                 due_before = averagings_due()
@@ -126,32 +125,12 @@ class TrainingLoop:
                 else:
                     yield None
 
-    def _segments(self) -> Iterator[Segment]:
-        """The segments that are still to come. A resumed epoch is drawn again from its start."""
-        plan = self._plan
-        for epoch in range(self._progress.rows // plan.rows, plan.epochs):
-            rng = np.random.default_rng([plan.settings.seed, 2, epoch])
-            rows_so_far = epoch * plan.rows
-            for block, rows in self._dataset.epoch(rng, self._threads):
-                worker_rng = rng.spawn(plan.group.world_size)[plan.group.rank]
-                for segment in self._split(block, rows, worker_rng):
-                    rows_so_far += segment.rows
-                    if rows_so_far > self._progress.rows:
-                        yield segment
-
-    def _split(self, block: Block, rows: int, rng: np.random.Generator) -> Iterator[Segment]:
-        """Cut this worker's part of a block into segments. All workers' parts hold `rows`."""
-        plan, length = self._plan, len(block.labels)
-        orders = [plan.shuffled(block, rng) for _ in self._trainers]
-        steps = math.ceil(plan.rows / AVERAGINGS_PER_EPOCH / plan.batch_size)
-        segment_length = steps * plan.local_batch_size
-        for start in range(0, length, segment_length):
-            yield Segment(
-                block=block,
-                orders=[order[start : start + segment_length] for order in orders],
-                seed=int(rng.integers(2**62)),
-                rows=rows * min(start + segment_length, length) // length - rows * start // length,
-            )
+    def _spare_threads(self) -> int:
+        """Those that the steps leave free, to prepare the next block meanwhile."""
+        busy = self._trainers[0].threads.count
+        if self._plan.has_parallel_members:
+            busy *= len(self._trainers)
+        return max(0, self._threads.count - busy)
 
     def _train(self, segment: Segment) -> None:
         def train(number: int) -> None:
@@ -168,8 +147,7 @@ class TrainingLoop:
     def _for_each_member(self, task: Callable[[int], None]) -> None:
         numbers = range(len(self._trainers))
         with torch_threads(1):
-            # Members share a GPU's one generator, and workers' messages need one order.
-            if self._plan.device.type == "cpu" and not self._plan.group.is_distributed:
+            if self._plan.has_parallel_members:
                 self._threads.map(task, numbers)
             else:
                 for number in numbers:
@@ -200,6 +178,8 @@ class TrainingLoop:
 
     def _validate(self, epoch: float) -> None:
         """Measure the averaged members, and keep them if they make the best model."""
+        if self._prefetched:
+            self._prefetched.wait()  # Preparing a block takes its folds out of the statistics.
         with ExitStack() as stack:
             members = [stack.enter_context(average.loaded()) for average in self._averages]
             own = self._validator.check(members, epoch)

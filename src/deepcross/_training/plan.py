@@ -103,6 +103,11 @@ class TrainingPlan:
     def local_batch_size(self) -> int:
         return self.batch_size // self.group.world_size
 
+    @property
+    def has_parallel_members(self) -> bool:
+        """Members share a GPU's one generator, and workers' messages need one order."""
+        return self.device.type == "cpu" and not self.group.is_distributed
+
     def network_learning_rate(self, step: int) -> float:
         learning_rate = self.settings.of_recipe(self.recipe).learning_rate
         if self.is_update:
@@ -159,7 +164,7 @@ class TrainingPlan:
         Threads take turns in the interpreter, with those of the members that train beside them. So
         a step takes `work / chunks + chunks * overhead`, which is least at `√(work / overhead)`.
         """
-        parallel_members = 1 if self.group.is_distributed else self.members
+        parallel_members = self.members if self.has_parallel_members else 1
         rows = self.local_batch_size
         fastest = math.isqrt(rows * weights // (CHUNK_OVERHEAD * parallel_members))
         limit = max(1, min(self.threads, fastest, rows // MIN_CHUNK_ROWS))

@@ -6,7 +6,6 @@ import itertools
 import logging
 import re
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +23,7 @@ from deepcross._data.readers.text import Block, TextFile
 from deepcross._data.values import cells
 from deepcross._dialect import Dialect
 from deepcross._errors import DeepcrossError
+from deepcross._threads import Prefetched
 
 
 class DelimitedFile:
@@ -69,12 +69,8 @@ class DelimitedFile:
 
     def read(self, columns: Sequence[str]) -> Iterator[Chunk]:
         blocks = whole_rows(self._footer.remove(self._below_header()), self._text, self._layout)
-        chunks = (self._parse(block, columns) for block in blocks)
-        with ThreadPoolExecutor(1) as pool:  # Parse the next block while the caller works.
-            ahead = pool.submit(next, chunks, None)
-            while chunk := ahead.result():
-                ahead = pool.submit(next, chunks, None)
-                yield chunk
+        with Prefetched(self._parse(block, columns) for block in blocks) as chunks:
+            yield from chunks
 
     def _below_header(self) -> Iterator[Block]:
         for block in self._text.blocks():
