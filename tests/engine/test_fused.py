@@ -53,6 +53,7 @@ def test_logits_and_gradients_match_autograd(cross, structure, batch_norm, dtype
     gradients = FlatParameters.copy_of(module, dtype)
     assert relative_error(fused.forward()[:, 0], logits) < tolerance
     fused.backward(d_logits.numpy()[:, None], gradients)
+    fused.weight_gradients(gradients)
 
     assert relative_error(fused.x0.gradient.tensor, x0.grad[:, :LEARNT]) < tolerance
     actual = torch.cat([gradients[p].tensor.flatten() for p in module.parameters()])
@@ -87,6 +88,7 @@ def test_dropout_keeps_the_mean_and_has_the_gradient_of_its_own_mask():
     # Given its mask, the logit is linear in the hidden layer's weight and bias together.
     gradients = FlatParameters.copy_of(module, torch.float32)
     fused.backward(np.ones((len(x0), 1), np.float32), gradients)
+    fused.weight_gradients(gradients)
     linear = sum((gradients[p].tensor * p).sum() for p in module.deep.parameters())
     assert (linear + len(x0) * module.head.bias).item() == pytest.approx(logits.sum(), abs=0.05)
 

@@ -40,6 +40,7 @@ def test_the_fused_pass_matches_autograd(dtype, tolerance):
     fused.gathered.tensor.copy_(gathered.detach())
     pairs = [(torch.from_numpy(fused.forward()), logits.detach())]
     fused.backward(d_logits.numpy(), gradients)
+    fused.weight_gradients(gradients)
     pairs += [(gradients[p].tensor, p.grad) for p in network.parameters()]
     pairs += [(fused.x0.gradient.tensor[:, :8], gathered.grad[:, :8])]
     for found, wanted in pairs:

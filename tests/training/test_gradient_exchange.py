@@ -29,7 +29,7 @@ class TwinWorker:
 
 
 @pytest.mark.parametrize("chunks", [1, 2])
-@pytest.mark.parametrize(("cross", "early"), [("low-rank", [200, 160, 160]), ("v1", [200])])
+@pytest.mark.parametrize(("cross", "early"), [("low-rank", [160, 160, 200]), ("v1", [200])])
 def test_large_layers_are_sent_during_the_backward_pass(cross, early, chunks, monkeypatch):
     monkeypatch.setattr(gradient_exchange, "MIN_MESSAGE_ITEMS", 100)
     network = DeepCross(20, cross=cross, rank=4, hidden=(10, 3))
@@ -49,7 +49,8 @@ def test_large_layers_are_sent_during_the_backward_pass(cross, early, chunks, mo
                 (FlatParameters(network, row), exchange.on_ready),
             ]:
                 fused.forward()
-                fused.backward(np.ones((8, 1), np.float32), gradients, on_ready)
+                fused.backward(np.ones((8, 1), np.float32), gradients)
+                fused.weight_gradients(gradients, on_ready)
             expected += 2 * alone.flat.tensor
         assert group.sizes == early
         with exchange.finishing():

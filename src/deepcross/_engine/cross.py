@@ -23,6 +23,7 @@ class FusedVectorCross:
     ) -> None:
         self._layer, self._x0, self._x, self._out = layer, x0, x, out
         self._weight, self._bias = array_of(layer.weight), array_of(layer.bias)
+        self.linears: list[Linear] = []
         self._products = np.empty(len(x.value.array), np.float32)
 
     def forward(self) -> None:
@@ -53,6 +54,7 @@ class FusedMatrixCross:
         self._x0, self._x, self._out = x0, x, out
         self._map = _MAPS[type(layer)](layer, x, weights)
         self._bias = array_of(self._map.bias)
+        self.linears = self._map.linears
 
     def forward(self) -> None:
         self._map.forward()
@@ -79,27 +81,30 @@ class _FullRank:
     def __init__(self, layer: Any, x: Activation, weights: FlatParameters) -> None:
         self._linear = Linear(layer.linear.weight, x, weights)
         self.z, self.bias = self._linear.out, layer.linear.bias
+        self.linears = [self._linear]
 
     def forward(self) -> None:
         self._linear.forward()
 
     def backward(self, gradients: FlatParameters) -> None:
-        self._linear.backward(self.z, gradients, add=True)
+        self._linear.backward(self.z, add=True)
 
 
 class _LowRank:
     def __init__(self, layer: Any, x: Activation, weights: FlatParameters) -> None:
         self._down = Linear(layer.down.weight, x, weights)
-        self._up = Linear(layer.up.weight, Activation(self._down.out, self._down.out), weights)
+        self._d_down = Buffer.zeros(*self._down.out.array.shape, dtype=x.value.tensor.dtype)
+        self._up = Linear(layer.up.weight, Activation(self._down.out, self._d_down), weights)
         self.z, self.bias = self._up.out, layer.up.bias
+        self.linears = [self._up, self._down]
 
     def forward(self) -> None:
         self._down.forward()
         self._up.forward()
 
     def backward(self, gradients: FlatParameters) -> None:
-        self._up.backward(self.z, gradients, add=False)
-        self._down.backward(self._down.out, gradients, add=True)
+        self._up.backward(self.z, add=False)
+        self._down.backward(self._d_down, add=True)
 
 
 class _Mixture:
@@ -112,10 +117,11 @@ class _Mixture:
         self._core_parameter, self._cores = layer.core, weights[layer.core].unbind()
         self._experts = even_slices(shape[1], layer.experts)  # Each one's columns.
         self._codes = Buffer.zeros(*shape, dtype=dtype)  # After the cores and their tanh.
-        self._gated = Buffer.zeros(*shape, dtype=dtype)
+        self._gated = Activation.zeros(shape[0], shape[1], dtype)
         self._gates = np.empty((shape[0], layer.experts), np.float32)
-        self._up = Linear(layer.up.weight, Activation(self._gated, self._gated), weights)
+        self._up = Linear(layer.up.weight, self._gated, weights)
         self.z, self.bias = self._up.out, layer.bias
+        self.linears = [self._up, self._down, self._router]
 
     def forward(self) -> None:
         self._router.forward()
@@ -125,12 +131,13 @@ class _Mixture:
         for expert, core in zip(self._experts, self._cores, strict=True):
             multiply(down.columns(expert), core.T, codes.columns(expert))
         cross_kernels.tanh(codes.array)
-        cross_kernels.gate(self._router.out.array, codes.array, self._gates, self._gated.array)
+        gated = self._gated.value
+        cross_kernels.gate(self._router.out.array, codes.array, self._gates, gated.array)
         self._up.forward()
 
     def backward(self, gradients: FlatParameters) -> None:
-        self._up.backward(self.z, gradients, add=False)
-        down, codes, d, scores = self._down.out, self._codes, self._gated, self._router.out
+        self._up.backward(self.z, add=False)
+        down, codes, d, scores = self._down.out, self._codes, self._gated.gradient, self._router.out
         cross_kernels.gate_backward(codes.array, self._gates, d.array, scores.array)
         cross_kernels.tanh_backward(codes.array, d.array)
         d_cores = gradients[self._core_parameter].unbind()
@@ -138,8 +145,8 @@ class _Mixture:
             multiply(d.columns(expert).T, down.columns(expert), d_core)
             multiply(d.columns(expert), core, codes.columns(expert))
         cross_kernels.tanh_backward(down.array, codes.array)
-        self._down.backward(codes, gradients, add=True)
-        self._router.backward(scores, gradients, add=True)
+        self._down.backward(codes, add=True)
+        self._router.backward(scores, add=True)
 
 
 _MAPS: dict[type, type[_FullRank | _LowRank | _Mixture]] = {

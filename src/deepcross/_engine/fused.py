@@ -71,12 +71,11 @@ class FusedNetwork:
                 kernels.head(x.value.array, weight[part], own)
         return logits.T
 
-    def backward(
-        self, d_logits: np.ndarray, gradients: FlatParameters, on_ready: OnReady | None = None
-    ) -> None:
-        """Backpropagate through the last `forward`, and overwrite `gradients` and `x0.gradient`.
+    def backward(self, d_logits: np.ndarray, gradients: FlatParameters) -> None:
+        """Backpropagate through the last `forward`, and overwrite `x0.gradient`.
 
-        After each layer, `on_ready` gets the range of `gradients.flat` that holds its matrices.
+        `gradients` is complete only after `weight_gradients`. That part of the work comes last, so
+        that workers can exchange the table's gradients meanwhile.
         """
         by_output = np.ascontiguousarray(d_logits.T, np.float32)
         kernels.store(by_output.sum(axis=1), gradients[self._head.bias].array)
@@ -87,7 +86,13 @@ class FusedNetwork:
                 kernels.head_backward(value.array, weight, own, k > 0, gradient.array, d_weight)
         if self._must_zero_d_x0:
             self.x0.gradient.array.fill(0)
-        for layer, matrices in zip(self._layers[::-1], self._matrices[::-1], strict=True):
+        for layer in reversed(self._layers):
             layer.backward(gradients)
+
+    def weight_gradients(self, gradients: FlatParameters, on_ready: OnReady | None = None) -> None:
+        """After each layer, `on_ready` gets the range of `gradients.flat` with its matrices."""
+        for layer, matrices in zip(self._layers, self._matrices, strict=True):
+            for linear in layer.linears:
+                linear.weight_gradient(gradients)
             if on_ready:
                 on_ready(*matrices)

@@ -33,6 +33,7 @@ class FusedHidden:
         self._norm = layer.norm
         self._training = training
         self._linear = Linear(layer.linear.weight, x, weights)
+        self.linears = [self._linear]
         rows, width = self._linear.out.array.shape
         self.out = Activation.zeros(rows, width, x.value.tensor.dtype)
 
@@ -77,4 +78,4 @@ class FusedHidden:
             z = self._linear.out.array
             d_weight = gradients[self._norm.weight].array
             kernels.batch_norm_backward(z, self._batch_stats, d.array, self._d_shift, d_weight)
-        self._linear.backward(d, gradients, add=False)
+        self._linear.backward(d, add=False)

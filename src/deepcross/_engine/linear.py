@@ -37,10 +37,13 @@ class Linear:
     def forward(self) -> None:
         multiply(self._x.value, self._transposed, self.out)
 
-    def backward(self, d_out: Buffer, gradients: FlatParameters, *, add: bool) -> None:
-        """Set the weight's gradient, and then set the input's or add to it."""
-        multiply(d_out.T, self._x.value, gradients[self._parameter])
+    def backward(self, d_out: Buffer, *, add: bool) -> None:
+        """Set the input's gradient, or add to it. `d_out` must last until `weight_gradient`."""
+        self._d_out = d_out
         multiply(d_out, self._backward_weight, self._x.gradient, add=add)
+
+    def weight_gradient(self, gradients: FlatParameters) -> None:
+        multiply(self._d_out.T, self._x.value, gradients[self._parameter])
 
 
 def array_of(tensor: torch.Tensor) -> np.ndarray:

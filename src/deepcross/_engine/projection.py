@@ -110,10 +110,8 @@ class FusedProjectedNetwork(FusedNetwork):
             )
         return super().forward()
 
-    def backward(
-        self, d_logits: np.ndarray, gradients: FlatParameters, on_ready: OnReady | None = None
-    ) -> None:
-        super().backward(d_logits, gradients, on_ready)
+    def weight_gradients(self, gradients: FlatParameters, on_ready: OnReady | None = None) -> None:
+        super().weight_gradients(gradients, on_ready)
         for weight, source, destination in self._projections:
             multiply(
                 self.x0.gradient.columns(destination).T,

@@ -89,9 +89,12 @@ class AutogradTrainer:
             self._now.fill_(plan.epochs_after(step))
             if plan.group.is_distributed:
                 row_gradients = self._graphs.run(self._forward_and_backward, batch)
-                with plan.group.all_reduce(self._gradients[0]):
-                    row_gradients = plan.group.all_gather(row_gradients)
-                self._graphs.run(self._update, row_gradients)
+                with (
+                    plan.group.all_reduce(self._gradients[0]),
+                    plan.group.all_gather(row_gradients) as gathered,
+                ):
+                    pass
+                self._graphs.run(self._update, gathered)
             else:
                 self._graphs.run(self._step, batch)
         plan.group.all_reduce_mean(self.member.network.buffers())

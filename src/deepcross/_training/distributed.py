@@ -103,26 +103,33 @@ class ProcessGroup(World):
                 for tensor in filter(torch.is_floating_point, tensors):
                     dist.all_reduce(tensor.div_(self.world_size))
 
-    def all_gather(self, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        """Concatenate each tensor with the other workers', in order of rank.
+    @contextmanager
+    def all_gather(self, tensors: Sequence[torch.Tensor]) -> Iterator[list[torch.Tensor]]:
+        """Concatenate each tensor with the other workers', while the `with` block does other work.
 
-        One worker's tensors have one length, which may differ from another worker's.
+        The results are in order of rank, and complete after the block. One worker's tensors have
+        one length, which may differ from another worker's.
         """
         length = len(tensors[0])
         lengths = torch.zeros(self.world_size, dtype=torch.int64)
-        gathered = []
         with _reporting_lost_workers():
             dist.all_gather(list(lengths.split(1)), torch.tensor([length]))
-            for tensor in tensors:
-                gathered.append(tensor.new_empty(int(lengths.sum()), *tensor.shape[1:]))
-                # `dist.all_gather` would need the parts padded to one length, and is half as fast.
+            gathered = [t.new_empty(int(lengths.sum()), *t.shape[1:]) for t in tensors]
+            # `dist.all_gather` would need the parts padded to one length, and is half as fast.
+            pending = [
                 dist.all_to_all_single(
-                    gathered[-1],
+                    result,
                     torch.cat([tensor] * self.world_size),
                     output_split_sizes=lengths.tolist(),
                     input_split_sizes=[length] * self.world_size,
+                    async_op=True,
                 )
-        return gathered
+                for tensor, result in zip(tensors, gathered, strict=True)
+            ]
+        yield gathered
+        with _reporting_lost_workers():
+            for work in pending:
+                work.wait()
 
 
 def was_restarted() -> bool:

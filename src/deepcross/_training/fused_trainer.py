@@ -110,8 +110,9 @@ class FusedTrainer:
             labels = block.labels[indices[part]]
             lists = self._plan.lists(block, indices[part])
             output_gradient = self._plan.loss.gradient(outputs, labels, weights[part], lists)
-            on_ready = self._exchange.on_ready if self._exchange else None
-            fused.backward(output_gradient, self._gradients[chunk], on_ready)
+            fused.backward(output_gradient, self._gradients[chunk])
+            if not self._exchange:
+                fused.weight_gradients(self._gradients[chunk])
         if positions is not None:
             sums = [
                 np.bincount(positions, own, network.heads.positions) for own in output_gradient.T
@@ -126,15 +127,22 @@ class FusedTrainer:
     def _update_with_other_workers(
         self, exchange: GradientExchange, inputs: Inputs, indices: np.ndarray, step: int
     ) -> None:
-        """Exchange the table's gradients, while the last of the network's are on their way."""
-        group = self._plan.group
+        """Each kind of gradient travels while other work goes on.
+
+        The table's do so while the network's are worked out, and those while the table is updated.
+        """
+
+        def weight_gradients(chunk: int) -> None:
+            with torch_threads(1):
+                self._passes[chunk].weight_gradients(self._gradients[chunk], exchange.on_ready)
+
+        local = self._row_gradients(inputs, indices, slice(0, len(self.member.layout.embeddings)))
+        self._row_state["position"][local[0]] = 0
+        with self._plan.group.all_gather([torch.from_numpy(part) for part in local]) as gathered:
+            self.threads.map(weight_gradients, range(self.threads.count))
         with exchange.finishing():
-            all_slots = slice(0, len(self.member.layout.embeddings))
-            local = self._row_gradients(inputs, indices, all_slots)
-            self._row_state["position"][local[0]] = 0
-            rows, sizes, sums = group.all_gather([torch.from_numpy(part) for part in local])
-            merged = optimizers.merge(self._row_state, rows.numpy(), sizes.numpy(), sums.numpy())
-            self._update_table(merged, step)
+            rows, sizes, sums = (tensor.numpy() for tensor in gathered)
+            self._update_table(optimizers.merge(self._row_state, rows, sizes, sums), step)
         update = partial(self._update_network, exchange.total.numpy(), step)
         self.threads.map(update, range(self.threads.count))
 
