@@ -1,4 +1,4 @@
-"""The fused trainer against the one that has autograd and torch's AdamW."""
+"""The fused trainer against the one that has autograd, and that one's AdamW against torch's."""
 
 import copy
 import dataclasses
@@ -21,7 +21,8 @@ from deepcross._training.fused_trainer import FusedTrainer
 from deepcross._training.initialization import new_member
 from deepcross._training.optimizers import INITIAL_ADAGRAD_SUM
 from deepcross._training.plan import TrainingPlan
-from deepcross.nn import GatedCross
+from deepcross._training.torch_adamw import TorchAdamW
+from deepcross.nn import DeepCross, GatedCross
 
 EXACT = {"dropout": 0, "precision": "float32", "device": "cpu", "batch_size": 64}
 
@@ -81,6 +82,23 @@ def test_both_trainers_take_the_same_steps(job, changes, chunks, device, monkeyp
     assert (found["table"] - before).abs().max() > 0.05
     for name in (name for name in wanted if wanted[name].is_floating_point()):
         torch.testing.assert_close(found[name], wanted[name].cpu(), atol=2e-4, rtol=1e-3)
+
+
+def test_adamw_is_torchs():
+    torch.manual_seed(0)
+    own = DeepCross(6, hidden=(4,))
+    reference, optimizer = copy.deepcopy(own), TorchAdamW(own, weight_decay=0.3)
+    groups = [
+        {"params": [p], "weight_decay": 0.3 if p.dim() == 2 else 0} for p in reference.parameters()
+    ]
+    torchs = torch.optim.AdamW(groups, lr=0.1)
+    for step in range(1, 6):
+        for p in reference.parameters():
+            p.grad = torch.randn_like(p)
+        gradients = torch.cat([p.grad.flatten() for p in reference.parameters()])
+        optimizer.update(gradients, torch.from_numpy(TorchAdamW.factors(step, 0.1)))
+        torchs.step()
+    torch.testing.assert_close(own.state_dict(), reference.state_dict())
 
 
 @pytest.mark.gpu

@@ -6,7 +6,6 @@ so a GPU never waits for the host.
 
 import copy
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -19,10 +18,10 @@ from deepcross._engine.torch_state import torch_defaults
 from deepcross._model.member import Member
 from deepcross._targets.listwise import Lists
 from deepcross._threads import Threads, even_slices
-from deepcross._training import optimizers
-from deepcross._training.cuda_graphs import CudaGraphRunner, SideStream
+from deepcross._training.cuda_graphs import CudaGraphRunner
 from deepcross._training.dropout import seeded_dropout
 from deepcross._training.plan import TrainingPlan
+from deepcross._training.torch_adamw import TorchAdamW
 from deepcross._training.torch_table import Lookups, TorchTable, batch_lookups
 
 
@@ -32,40 +31,14 @@ class AutogradTrainer:
     def __init__(self, member: Member, plan: TrainingPlan) -> None:
         self.member = member.to(plan.device).train()
         self._plan = plan
-        parameters = list(member.network.parameters())
-        groups: list[dict[str, Any]] = [
-            {"params": [p for p in parameters if p.dim() >= 2]},
-            {"params": [p for p in parameters if p.dim() < 2], "weight_decay": 0.0},
-        ]
-        # These two are tensors, so that a CUDA graph sees their later values.
-        self._now = torch.zeros((), dtype=torch.float64, device=plan.device)  # In epochs.
-        self._learning_rate = torch.zeros((), dtype=torch.float32, device=plan.device)
-        self._optimizer = torch.optim.AdamW(
-            groups,
-            lr=self._learning_rate,
-            betas=optimizers.BETAS,
-            eps=optimizers.EPSILON,
-            weight_decay=plan.weight_decay,
-            fused=True,
-            capturable=plan.device.type == "cuda",
-        )
-        size = sum(p.numel() for p in parameters)
+        self._optimizer = TorchAdamW(member.network, plan.weight_decay)
+        size = len(self._optimizer.weights)
         chunks = plan.chunks(size) if plan.device.type == "cpu" else 1
         self.threads = Threads(chunks)
         self._chunk_rows = even_slices(plan.local_batch_size, chunks)
         self._networks = [member.network, *(_replica(member.network) for _ in range(chunks - 1))]
-        # The gradients are views of one tensor, which chunks and workers can sum in one call.
-        self._gradients = parameters[0].new_zeros(chunks, size)
-        counts = [p.numel() for p in parameters]
-        for p, gradient in zip(parameters, self._gradients[0].split(counts), strict=True):
-            p.grad = gradient.view_as(p)
-        # The optimiser's state is made now, and not by its first step, for a checkpoint to fill.
-        for p in parameters:
-            moments = {name: torch.zeros_like(p) for name in ("exp_avg", "exp_avg_sq")}
-            self._optimizer.state[p] = moments | {"step": p.new_zeros(())}
-
+        self._gradients = self._optimizer.weights.new_zeros(chunks, size)
         self._table = TorchTable(member, plan.table_rates)
-        self._side_stream = SideStream(plan.device)
         self._graphs = CudaGraphRunner(plan.device)
 
     def train(self, block: Block, order: np.ndarray, *, steps_done: int, seed: int) -> None:
@@ -85,8 +58,8 @@ class AutogradTrainer:
                 *batch_lookups(block.inputs, indices),
             ]
             batch = [torch.from_numpy(array) for array in arrays]
-            self._learning_rate.fill_(plan.network_learning_rate(step))
-            self._now.fill_(plan.epochs_after(step))
+            factors = torch.from_numpy(TorchAdamW.factors(step, plan.network_learning_rate(step)))
+            now = torch.tensor(plan.epochs_after(step), dtype=torch.float64)
             if plan.group.is_distributed:
                 row_gradients = self._graphs.run(self._forward_and_backward, batch)
                 with (
@@ -94,9 +67,9 @@ class AutogradTrainer:
                     plan.group.all_gather(row_gradients) as gathered,
                 ):
                     pass
-                self._graphs.run(self._update, gathered)
+                self._graphs.run(self._update, [factors, now, *gathered])
             else:
-                self._graphs.run(self._step, batch)
+                self._graphs.run(self._step, [factors, now, *batch])
         plan.group.all_reduce_mean(self.member.network.buffers())
 
     def _group_bounds(self, block: Block, indices: np.ndarray) -> np.ndarray:
@@ -111,15 +84,11 @@ class AutogradTrainer:
 
     def tensors(self) -> dict[str, Tensor]:
         """Views of the trainer's whole state, for a checkpoint to save or to fill."""
-        optimizer_state = {
-            f"{name}.{number}": tensor
-            for number, state in enumerate(self._optimizer.state.values())
-            for name, tensor in state.items()
-        }
-        return self.member.state_dict() | optimizer_state | {"updated_at": self._table.updated_at}
+        own = {"moments": self._optimizer.moments, "updated_at": self._table.updated_at}
+        return self.member.state_dict() | own
 
-    def _step(self, *batch: Tensor) -> None:
-        self._update(*self._forward_and_backward(*batch))
+    def _step(self, factors: Tensor, now: Tensor, *batch: Tensor) -> None:
+        self._update(factors, now, *self._forward_and_backward(*batch))
 
     def _forward_and_backward(
         self,
@@ -176,9 +145,9 @@ class AutogradTrainer:
             torch.cat([gradient.flatten() for gradient in gradients], out=self._gradients[chunk])
         return d_x
 
-    def _update(self, rows: Tensor, gradients: Tensor) -> None:
-        with self._side_stream.running(self._optimizer.step):
-            self._table.update(rows, gradients, self._now)
+    def _update(self, factors: Tensor, now: Tensor, rows: Tensor, gradients: Tensor) -> None:
+        self._optimizer.update(self._gradients[0], factors)
+        self._table.update(rows, gradients, now)
 
 
 def _one_hot_positions(block: Block, indices: np.ndarray, count: int) -> np.ndarray:

@@ -4,8 +4,7 @@ A step is a few hundred short kernels, and launching each from Python takes far 
 it. A graph launches them all at once.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
 import torch
@@ -48,27 +47,6 @@ class CudaGraphRunner:
         with torch.cuda.graph(graph, capture_error_mode="thread_local"):  # Nothing runs here.
             self._captures[key] = _Capture(graph, inputs, function(*inputs))
         return result
-
-
-class SideStream:
-    """Lets a GPU run two series of kernels side by side, where neither would fill it."""
-
-    def __init__(self, device: torch.device) -> None:
-        self._stream = torch.cuda.Stream() if device.type == "cuda" else None
-
-    @contextmanager
-    def running(self, function: Callable[[], object]) -> Iterator[None]:
-        """Run `function` beside the `with` block. Neither may touch what the other changes."""
-        if self._stream is None:
-            function()
-            yield
-            return
-        main = torch.cuda.current_stream()
-        self._stream.wait_stream(main)
-        with torch.cuda.stream(self._stream):
-            function()
-        yield
-        main.wait_stream(self._stream)
 
 
 def _copy_to_device(tensors: Sequence[Tensor], destinations: Sequence[Tensor]) -> None:
