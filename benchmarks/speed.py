@@ -28,6 +28,7 @@ LONG = 20  # Seconds past which a run is not repeated.
 SETS = [*TIMED_SETS, "airlines", "census", "covertype"]
 LARGE_SETS = ["movielens-1m", "census", "covertype"]  # Of 200,000 rows or more.
 CROSS_SETS = ["frappe", "criteo"]  # A narrow one and a wide one.
+PEERS = ["catboost", "lightgbm"]
 PARTS = ["steps", "files", "best-loss", "defaults", "crosses"]
 
 Lines = Iterator[list[str]]
@@ -98,10 +99,12 @@ def peer_on(folder: Path, peer: str, repeats: int) -> tuple[float, float]:
     return repeated(seconds, repeats), losses[0]
 
 
-def defaults(folders: list[Path], scratch: Path, repeats: int) -> Lines:
+def defaults(folders: list[Path], peers: list[str], scratch: Path, repeats: int) -> Lines:
     for folder in folders:
         own, own_loss = train_on(folder, scratch / folder.name, repeats)
-        for peer in ["catboost", "lightgbm"] if folder.name in LARGE_SETS else ["catboost"]:
+        for peer in peers:
+            if peer == "lightgbm" and folder.name not in LARGE_SETS:
+                continue
             seconds, loss = peer_on(folder, peer, repeats)
             work = f"No flags, {folder.name} ({own_loss:.4f} against {loss:.4f})"
             yield line(work, own, peer_results.PEERS[peer], seconds)
@@ -128,6 +131,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
     parser.add_argument("--sets", nargs="+", default=SETS, choices=SETS)
+    parser.add_argument("--peers", nargs="+", default=PEERS, choices=PEERS, help="of defaults")
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
     print(
@@ -140,7 +144,9 @@ def main() -> None:
             "steps": steps.compare(scratch, args.repeats),
             "files": files(scratch, args.repeats),
             "best-loss": best_loss(scratch),
-            "defaults": defaults([args.data / name for name in args.sets], scratch, args.repeats),
+            "defaults": defaults(
+                [args.data / name for name in args.sets], args.peers, scratch, args.repeats
+            ),
             "crosses": crosses([args.data / name for name in CROSS_SETS], scratch, args.repeats),
         }
         for part in args.parts:

@@ -89,9 +89,11 @@ def prepare(
     )
 
 
-def own_speed(ids: np.ndarray, labels: np.ndarray, network: dict[str, Any]) -> tuple[float, int]:
+def own_speed(
+    ids: np.ndarray, labels: np.ndarray, network: dict[str, Any], threads: int
+) -> tuple[float, int]:
     """Rows a second, and the FLOPs of one row's forward and backward matrix products."""
-    member, plan, block = prepare(ids, labels, network, cores(), ProcessGroup())
+    member, plan, block = prepare(ids, labels, network, threads, ProcessGroup())
     trainer, seconds = FusedTrainer(member, plan, np.random.default_rng(0)), []
     with torch_threads(1):
         for indices in np.arange(len(labels)).reshape(-1, BATCH_SIZE):
@@ -135,7 +137,7 @@ def compare(scratch: Path, repeats: int) -> Iterator[list[str]]:
         runs = []
         for _ in range(repeats):  # Each ratio is of neighbours in time, as shared machines drift.
             peer = torchrec(network, only=best)[best]
-            own, flops = own_speed(ids, labels, network)
+            own, flops = own_speed(ids, labels, network, cores())
             ceiling = multiply_rate() / flops
             runs.append((own, peer, own / peer, ceiling, own / ceiling))
         own, peer, ratio, ceiling, share = map(median, zip(*runs, strict=True))
