@@ -23,14 +23,14 @@ app = typer.Typer(
     help="Predict click-through rates with Deep & Cross Networks, from a raw log.",
     no_args_is_help=True,
     add_completion=False,
-    pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
 for command in (demo, inspect, train, evaluate, predict, explain, tune, export, serve):
     app.command()(command)
+program = typer.main.get_command(app)
 
 
 def main(args: Sequence[str] | None = None) -> None:
     """Run one command, and exit."""
     with running():
-        app(args, prog_name="deepcross")
+        program(args, prog_name="deepcross")

@@ -1,8 +1,11 @@
 """The average of a member's recent weights, and the best average so far."""
 
 import copy
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+import torch
 
 from deepcross._model.member import Member
 from deepcross._training.tensor_file import AnyTensor, TensorFile, parts_of
@@ -24,11 +27,15 @@ class SavedMember:
 
     def move_towards_live(self, share: float) -> None:
         """Move the weights that share of the way to the live member's."""
+        for tensor, live in self._pairs:
+            for rows, part in parts_of(tensor, write_back=True):
+                part.lerp_(live[rows].cpu(), share)
+
+    @functools.cached_property
+    def _pairs(self) -> list[tuple[AnyTensor, torch.Tensor]]:
+        """Each weight with the live member's, which stays in place once training has begun."""
         live = self._live.state_dict()
-        for name, tensor in self.tensors().items():
-            if tensor.dtype.is_floating_point:
-                for rows, part in parts_of(tensor, write_back=True):
-                    part.lerp_(live[name][rows].cpu(), share)
+        return [(t, live[name]) for name, t in self.tensors().items() if t.dtype.is_floating_point]
 
     def copy_from(self, other: "SavedMember") -> None:
         for name, file in self._files.items():

@@ -96,4 +96,7 @@ def _all_match(text: pa.StringArray, pattern: str) -> bool:
 
 
 def _matches_any(text: pa.StringArray, forms: tuple[str, ...]) -> np.ndarray:
+    # Most columns fail this one test, which saves compiling the long pattern of every form.
+    if not pc.any(pc.match_substring_regex(text, r"^\d+(?:[-/.]\d+[-/.]|T)\d")).as_py():
+        return np.zeros(len(text), bool)
     return np.asarray(np.any([times.matches(text, form) for form in forms], axis=0))
