@@ -218,11 +218,22 @@ def test_every_setting_that_shapes_a_model_is_listed():
     assert names - {*CHANGES, *tested_elsewhere} == {"allow_seen", "device", "threads", "scratch"}
 
 
+@pytest.fixture(scope="module")
+def train_once(train):
+    log, models = LOG.append_column("shown", [[2] * len(LOG)]), {}  # A constant, unless named.
+
+    def model(settings):
+        if repr(settings) not in models:
+            models[repr(settings)] = train(log, **settings)
+        return models[repr(settings)]
+
+    return model
+
+
 @pytest.mark.parametrize("name", CHANGES)
-def test_each_setting_changes_something(train, score, name):
+def test_each_setting_changes_something(train_once, score, name):
     base = {"precision": "float32"} | NEEDS.get(name, {})
-    log = LOG.append_column("shown", [[2] * len(LOG)])  # A constant, unless a setting names it.
-    one, other = train(log, **base), train(log, **base | {name: CHANGES[name]})
+    one, other = train_once(base), train_once(base | {name: CHANGES[name]})
     assert one.history != other.history
     assert name == "patience" or not np.array_equal(score(one, NEW), score(other, NEW))
 

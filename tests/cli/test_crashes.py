@@ -29,10 +29,7 @@ from pathlib import Path
 import filelock  # Or each child would be killed while it imports this.
 from deepcross._model import folder
 model = folder.load(Path("next"))
-for moment in itertools.count():
-    out = Path(f"saves/{moment}/model")
-    if sys.argv[1] == "over":
-        shutil.copytree("model", out)
+def is_killed(out, moment):
     if not os.fork():
         left = itertools.count(moment, -1)
         def hook(event, args):
@@ -42,8 +39,14 @@ for moment in itertools.count():
         sys.addaudithook(hook)
         folder.save(model, out)
         os._exit(0)
-    if os.wait()[1] != signal.SIGKILL:
-        break
+    return os.wait()[1] == signal.SIGKILL
+for place in ("over", "new"):
+    for moment in itertools.count():
+        out = Path(f"{place}/{moment}/model")
+        if place == "over":
+            shutil.copytree("model", out)
+        if not is_killed(out, moment):
+            break
 """
 
 
@@ -115,18 +118,20 @@ def test_an_earlier_releases_checkpoint_is_refused_by_name(refused, here):
     assert "out.checkpoint: it was written by another release" in error
 
 
-@pytest.mark.parametrize("place", ["over", "new"])
-def test_a_kill_at_any_moment_of_saving_leaves_a_whole_model(deepcross, here, place):
+def test_a_kill_at_any_moment_of_saving_leaves_a_whole_model(deepcross, here):
     deepcross("train new.csv --from model --out next")
-    subprocess.run([sys.executable, "-c", KILLED_SAVES, place], check=True)
-    outs = [here / f"saves/{n}/model" for n in range(1 + max(map(_number, here.glob("saves/*"))))]
-    rows = [folder.load(out).metadata.rows if out.exists() else None for out in outs]
-    assert len(outs) > 10
-    assert [key for key, _ in itertools.groupby(rows)] == [3000 if place == "over" else None, 3700]
+    subprocess.run([sys.executable, "-c", KILLED_SAVES], check=True)
+    model = folder.load(here / "next")
+    for place, rows_before in [("over", 3000), ("new", None)]:
+        moments = 1 + max(map(_number, (here / place).iterdir()))
+        outs = [here / f"{place}/{moment}/model" for moment in range(moments)]
+        rows = [folder.load(out).metadata.rows if out.exists() else None for out in outs]
+        assert len(outs) > 10
+        assert [key for key, _ in itertools.groupby(rows)] == [rows_before, 3700]
 
-    for out in outs:  # The next save clears away what the killed one left.
-        folder.save(folder.load(here / "next"), out)
-        assert (len(list(out.iterdir())), list(out.parent.iterdir())) == (5, [out])
+        for out in outs:  # The next save clears away what the killed one left.
+            folder.save(model, out)
+            assert (len(list(out.iterdir())), list(out.parent.iterdir())) == (5, [out])
 
 
 def _number(path):

@@ -4,6 +4,7 @@ import runpy
 import subprocess
 import sys
 
+import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
@@ -24,6 +25,10 @@ for _ in range(250):
 """
 
 
+@pytest.mark.skipif(
+    "Intel" not in torch.cpu.get_capabilities().get("cpu_name", "Intel"),
+    reason="the race shows only on Intel CPUs",
+)
 def test_the_first_threaded_tanh_is_as_exact_as_the_second():
     exit_statuses = subprocess.check_output([sys.executable, "-c", FIRST_CALLS], text=True)
     assert exit_statuses.split() == ["0"] * 250
