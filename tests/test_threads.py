@@ -2,7 +2,7 @@ import pyarrow as pa
 import pytest
 from threadpoolctl import threadpool_info
 
-from deepcross._threads import cores, limit_library_threads
+from deepcross._threads import Prefetched, cores, limit_library_threads
 
 
 @pytest.mark.parametrize(
@@ -53,3 +53,10 @@ def test_library_limits_last_until_the_last_of_overlapping_calls_ends():
         first.__exit__(None, None, None)
         assert counts() == (1, 1)
     assert counts() == before
+
+
+def test_an_error_while_prefetching_reaches_one_who_only_waits():
+    with Prefetched(1 / n for n in (1, 0)) as quotients:
+        assert next(quotients) == 1
+        with pytest.raises(ZeroDivisionError):
+            quotients.wait()

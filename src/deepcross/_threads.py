@@ -5,7 +5,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Literal, Self, TypeVar
 
@@ -74,7 +74,8 @@ class Prefetched(Iterator[Item]):
 
     def __init__(self, items: Iterator[Item]) -> None:
         self._pool = ThreadPoolExecutor(1)
-        self._make_next: Callable[[], Item | None] = lambda: next(items, None)
+        context = contextvars.copy_context()
+        self._make_next: Callable[[], Item | None] = lambda: context.run(next, items, None)
         self._next = self._pool.submit(self._make_next)
 
     def __next__(self) -> Item:
@@ -84,8 +85,8 @@ class Prefetched(Iterator[Item]):
         return item
 
     def wait(self) -> None:
-        """Return once the other thread is idle. It stays so until an item is taken."""
-        wait([self._next])
+        """Return once the other thread is idle, or raise its error. Taking an item wakes it."""
+        self._next.result()
 
     def __enter__(self) -> Self:
         return self

@@ -32,7 +32,8 @@ if device == "cuda":  # NCCL lets two workers share one GPU only if it takes the
 with process_group(on_gpus=device == "cuda") as group:
     for cross in ("low-rank", "gated"):
         settings = Settings.from_toml(Path("small.toml"))
-        settings = settings.updated({"cross": cross, "device": device})
+        precision = ["float32", "bfloat16"][group.rank]  # As "auto" may be on unlike machines.
+        settings = settings.updated({"cross": cross, "device": device, "precision": precision})
         job = prepare(FileSource(["clicks.csv"], Dialect(), "click", world=group), None, settings)
         model = training.train(job, group=group)
         folder.save(model, Path(f"{cross}-{group.rank}"))

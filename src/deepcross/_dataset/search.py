@@ -59,6 +59,9 @@ def choose_combinations(
         own = threads.map(score, candidates[world.own_part(len(candidates))])
         return dict(zip(candidates, world.sum(own), strict=True))
 
+    def has_rare_values(single: Combination) -> bool:
+        return bool(len(labels) / groups(single).max() < COMMON_VALUE_ROWS)
+
     def best_of(gains: dict[Combination, float], count: int) -> list[Combination]:
         return sorted(gains, key=lambda candidate: -gains[candidate])[:count]
 
@@ -80,7 +83,7 @@ def choose_combinations(
             gains |= scores(sorted(longer - {*gains, *chosen}))
     singles = [single for single in singles if single[0] not in binned]
     if skips_common:
-        singles = [s for s in singles if groups(s).max() * COMMON_VALUE_ROWS > len(labels)]
+        singles = list(filter(has_rare_values, singles))
     return chosen + singles
 
 

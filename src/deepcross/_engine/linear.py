@@ -31,6 +31,7 @@ class Linear:
         self.out = Buffer.zeros(len(x.value.array), len(weight), dtype=x.value.tensor.dtype)
         self._parameter = weight
         self._x = x
+        self._d_out = self.out  # Until `backward` names the buffer.
         self._transposed = weights[weight].T
         self._backward_weight = weights[weight].columns(slice(x.gradient.array.shape[1]))
 

@@ -61,10 +61,10 @@ class AutogradTrainer:
             factors = torch.from_numpy(TorchAdamW.factors(step, plan.network_learning_rate(step)))
             now = torch.tensor(plan.epochs_after(step), dtype=torch.float64)
             if plan.group.is_distributed:
-                row_gradients = self._graphs.run(self._forward_and_backward, batch)
-                with (
+                rows, gradients = self._graphs.run(self._forward_and_backward, batch)
+                with (  # The two travel together. Another worker's precision may differ.
                     plan.group.all_reduce(self._gradients[0]),
-                    plan.group.all_gather(row_gradients) as gathered,
+                    plan.group.all_gather([rows, gradients.float()]) as gathered,
                 ):
                     pass
                 self._graphs.run(self._update, [factors, now, *gathered])

@@ -105,7 +105,11 @@ class TrainingPlan:
 
     @property
     def has_parallel_members(self) -> bool:
-        """Members share a GPU's one generator, and workers' messages need one order."""
+        """Whether members train side by side.
+
+        They take turns on a GPU, which has one generator, and with workers, whose messages need
+        one order.
+        """
         return self.device.type == "cpu" and not self.group.is_distributed
 
     def network_learning_rate(self, step: int) -> float:

@@ -48,7 +48,7 @@ class TorchTable:
         self._member, self._rates = member, rates
         table, slots = member.table, member.layout.embeddings
         self.updated_at = table.new_zeros(len(table), dtype=torch.float64)  # In epochs.
-        self._positions = table.new_zeros(len(table), dtype=torch.int32)
+        self._one_lookup = table.new_zeros(len(table), dtype=torch.int32)
         sizes = torch.from_numpy(np.diff(member.layout.starts))
         counts = torch.tensor([slot.num_embeddings for slot in slots], dtype=torch.int64)
         self._row_sizes = sizes.float().repeat_interleave(counts).to(table.device)
@@ -83,11 +83,11 @@ class TorchTable:
 
     def update(self, rows: Tensor, gradients: Tensor, now: Tensor) -> None:
         """Take a step with those `row_gradients`. `now` is the time in epochs."""
-        # All lookups of one row end up with the position of one of them, and sum their gradients
+        # All lookups of one row end up with the number of one of them, and sum their gradients
         # there. Each then writes the same result, so no shape depends on how many rows repeat.
-        self._positions[rows] = torch.arange(len(rows), dtype=torch.int32, device=rows.device)
-        positions = self._positions[rows].long()
-        gradients = _rows_of(_scatter_sum(gradients, positions, len(rows)), positions)
+        self._one_lookup[rows] = torch.arange(len(rows), dtype=torch.int32, device=rows.device)
+        chosen = self._one_lookup[rows].long()
+        gradients = _rows_of(_scatter_sum(gradients, chosen, len(rows)), chosen)
 
         member, (learning_rate, l2) = self._member, self._rates
         squares = torch.linalg.vector_norm(gradients, dim=1).square()
@@ -119,13 +119,13 @@ def _add_rows(matrix: Tensor, rows: Tensor, values: Tensor) -> None:
     matrix.index_add_(0, rows, values)
 
 
-def _scatter_sum(values: Tensor, positions: Tensor, count: int) -> Tensor:
-    """Add `values[i]` to row `positions[i]` of a result with `count` rows.
+def _scatter_sum(values: Tensor, rows: Tensor, count: int) -> Tensor:
+    """Add `values[i]` to row `rows[i]` of a result with `count` rows.
 
     A GPU adds in any order. With floats, a seed would then not fix the model, and the workers'
     tables would drift apart, so the sum is of integers.
     """
     integers = (values * FIXED_POINT).long()
     sums = integers.new_zeros(count, integers.shape[1])
-    _add_rows(sums, positions, integers)
+    _add_rows(sums, rows, integers)
     return sums.float().div_(FIXED_POINT)
