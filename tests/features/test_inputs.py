@@ -101,13 +101,19 @@ def test_the_search_finds_the_planted_crosses(job):
 
 
 @pytest.mark.parametrize(
-    ("small_log", "settings", "wanted"),
-    [(6001, {}, {"ad", "slot"}), (6000, {}, {"ad"}), (6000, {"time": "day"}, {"ad", "slot"})],
+    ("small_log", "narrow_log", "settings", "wanted"),
+    [
+        (6000, 1, {}, {"ad"}),
+        (6001, 1, {}, {"ad", "slot"}),
+        (6000, 2, {}, {"ad", "slot"}),
+        (6000, 1, {"time": "day"}, {"ad", "slot"}),
+    ],
 )
-def test_a_few_common_values_get_no_statistic_in_a_large_log_without_times(
-    job, monkeypatch, small_log, settings, wanted
+def test_a_few_common_values_get_no_statistic_in_a_large_wide_log_without_times(
+    job, monkeypatch, small_log, narrow_log, settings, wanted
 ):
     monkeypatch.setattr("deepcross._dataset.builder.SMALL_LOG", small_log)
+    monkeypatch.setattr("deepcross._dataset.builder.NARROW_LOG_FIELDS", narrow_log)
     rng = np.random.default_rng(0)
     ids = {name: rng.integers(0, size, 6000).astype(str) for name, size in [("ad", 9), ("slot", 4)]}
     log = {"y": rng.random(6000) < 0.3, **ids}
