@@ -100,30 +100,6 @@ def test_the_search_finds_the_planted_crosses(job):
     assert found == set(map(frozenset, PLANTED))
 
 
-@pytest.mark.parametrize(
-    ("small_log", "narrow_log", "settings", "wanted"),
-    [
-        (6000, 1, {}, {"ad"}),
-        (6001, 1, {}, {"ad", "slot"}),
-        (6000, 2, {}, {"ad", "slot"}),
-        (6000, 1, {"time": "day"}, {"ad", "slot"}),
-    ],
-)
-def test_a_few_common_values_get_no_statistic_in_a_large_wide_log_without_times(
-    job, monkeypatch, small_log, narrow_log, settings, wanted
-):
-    monkeypatch.setattr("deepcross._dataset.builder.SMALL_LOG", small_log)
-    monkeypatch.setattr("deepcross._dataset.builder.NARROW_LOG_FIELDS", narrow_log)
-    rng = np.random.default_rng(0)
-    ids = {name: rng.integers(0, size, 6000).astype(str) for name, size in [("ad", 9), ("slot", 4)]}
-    log = {"y": rng.random(6000) < 0.3, **ids}
-    if settings:
-        log["day"] = np.datetime64("2024-01-01") + rng.integers(0, 5, 6000)
-    with training.build_dataset(job(log, categorical=list(ids), **settings)) as dataset:
-        singles = {s.fields[0] for s in dataset.encoder.statistics if len(s.fields) == 1}
-    assert singles & {*ids} == wanted
-
-
 def test_every_block_of_a_log_sorted_by_label_is_a_fair_sample(job, monkeypatch):
     monkeypatch.setattr("deepcross._features.layout.BLOCK_ROWS", 1000)
     with training.build_dataset(job(ad_log(12_000).sort_by("click"))) as dataset:

@@ -24,7 +24,7 @@ from deepcross._dataset.search import choose_combinations
 from deepcross._dataset.spool import Spool, divided, filled_runs, joined, parts_needed, scatter
 from deepcross._dataset.training_history import usual_lag
 from deepcross._errors import DeepcrossError
-from deepcross._features.fields import NARROW_LOG_FIELDS, Field, embedding_size
+from deepcross._features.fields import Field, embedding_size
 from deepcross._features.keys import scrambled
 from deepcross._features.rows import (
     GROUP,
@@ -42,7 +42,7 @@ from deepcross._features.rows import (
 )
 from deepcross._features.target_stats import TargetStatistic
 from deepcross._progress import progress
-from deepcross._settings import SMALL_LOG, Settings
+from deepcross._settings import Settings
 from deepcross._targets.counts import ClassCounts
 from deepcross._targets.label import LabelTarget
 from deepcross._targets.labelled import LabelledLog
@@ -319,9 +319,6 @@ class DatasetBuilder:
             return []
         if limit == "auto":
             limit = max(MIN_AUTO_COMBINATIONS, AUTO_COMBINATIONS // len(self._targets))
-        # Given enough steps, embeddings learn the rates of common values, but not how they change.
-        is_wide = len(self._encoder.fields) > NARROW_LOG_FIELDS
-        skips_common = is_wide and self._metadata.rows >= SMALL_LOG and not self._time
         statistics = []
         for output, (rows, clicks) in enumerate(self._clicks(sample)):
             if not len(rows):
@@ -331,7 +328,6 @@ class DatasetBuilder:
                 clicks,
                 limit=limit,
                 binned={field.name for field in fields if field.vocabulary.bins},
-                skips_common=skips_common,
                 threads=self._threads,
                 world=self._world,
             )

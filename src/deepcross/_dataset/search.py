@@ -22,7 +22,6 @@ MAIN_RIDGE = 200.0  # The L2 penalty on the main effect of each value.
 RESCORED = 24  # Scores mostly fall as the regression grows, so only the best are scored again.
 MIN_GAIN = 2.0  # About the mean score of noise. A weak statistic does the network little harm.
 BINNED_PENALTY = 6.0  # The extra gain that a combination with a binned number needs.
-COMMON_VALUE_ROWS = 1000  # A field's values are common if they average so many of the given rows.
 
 Combination = tuple[str, ...]
 
@@ -34,7 +33,6 @@ def choose_combinations(
     *,
     limit: int,
     binned: Set[str],
-    skips_common: bool,
     threads: Threads,
     world: World = ALONE,
 ) -> list[Combination]:
@@ -42,7 +40,7 @@ def choose_combinations(
 
     The ids of a `binned` field are mostly bins of a number. The network fits a number more smoothly
     than its bins' rates can, so such a field gets a statistic only in a clear cross with others.
-    With `skips_common`, so does a field of a few common values.
+    A field of a few common values does get one: the cross layers find its crosses sooner with it.
     """
     regression = _Regression(labels)
 
@@ -58,9 +56,6 @@ def choose_combinations(
     def scores(candidates: list[Combination]) -> dict[Combination, float]:
         own = threads.map(score, candidates[world.own_part(len(candidates))])
         return dict(zip(candidates, world.sum(own), strict=True))
-
-    def has_rare_values(single: Combination) -> bool:
-        return bool(len(labels) / groups(single).max() < COMMON_VALUE_ROWS)
 
     def best_of(gains: dict[Combination, float], count: int) -> list[Combination]:
         return sorted(gains, key=lambda candidate: -gains[candidate])[:count]
@@ -81,10 +76,7 @@ def choose_combinations(
         if len(best) < MAX_FIELDS_COMBINED:
             longer = {tuple(sorted({*best, name})) for name in names}
             gains |= scores(sorted(longer - {*gains, *chosen}))
-    singles = [single for single in singles if single[0] not in binned]
-    if skips_common:
-        singles = list(filter(has_rare_values, singles))
-    return chosen + singles
+    return chosen + [single for single in singles if single[0] not in binned]
 
 
 class _Regression:

@@ -14,8 +14,6 @@ from deepcross._features.rows import ids_column, items_of, keys_column, map_item
 from deepcross._features.vocabulary import FIRST_ID, UNKNOWN_ID, Vocabulary
 from deepcross._settings import SMALL_LOG, Settings
 
-NARROW_LOG_FIELDS = 16  # With more, the defaults save on the width of the input.
-
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Field:
@@ -108,7 +106,7 @@ def embedding_size(settings: Settings, *, num_embeddings: int, lookups: int, fie
         return 8
     # A wide embedding pays only where there are many values, and many rows to each.
     wanted = 3 * math.sqrt(min(num_embeddings, lookups / num_embeddings))
-    if fields <= NARROW_LOG_FIELDS:
+    if fields <= 16:
         return min(32, 8 * math.ceil(wanted / 8))
     # On a wide log the input's width decides the time, so a field of few values gets less of it.
     return min(16, 8 * math.ceil(wanted / 8), 4 * math.ceil(math.sqrt(num_embeddings) / 4))
