@@ -59,9 +59,9 @@ class TorchTable:
     def look_up(self, lookups: Lookups, dtype: torch.dtype) -> Tensor:
         """The embeddings' columns of the network's input."""
         table, batch_size = self._member.table, len(lookups.single_rows)
-        x = _rows_of(table, lookups.single_rows.flatten().long()).view(batch_size, -1).to(dtype)
+        x = table[lookups.single_rows].flatten(1).to(dtype)
         if lists := len(self._member.layout.pooled):
-            items = _rows_of(table, lookups.item_rows.long()) * lookups.item_shares[:, None]
+            items = table[lookups.item_rows] * lookups.item_shares[:, None]
             means = _scatter_sum(items, lookups.item_lists, batch_size * lists)
             x = torch.cat([x, means.view(batch_size, -1).to(dtype)], dim=1)
         return x if self._used_columns is None else x[:, self._used_columns]
@@ -77,7 +77,7 @@ class TorchTable:
         gradients = by_slot[:, : len(layout.singles)].flatten(0, 1)
         if layout.pooled:
             by_list = by_slot[:, len(layout.singles) :].flatten(0, 1)
-            items = _rows_of(by_list, lookups.item_lists) * lookups.item_shares[:, None]
+            items = by_list[lookups.item_lists] * lookups.item_shares[:, None]
             rows, gradients = torch.cat([rows, lookups.item_rows]), torch.cat([gradients, items])
         return [rows.long(), gradients]
 
@@ -87,15 +87,15 @@ class TorchTable:
         # there. Each then writes the same result, so no shape depends on how many rows repeat.
         self._one_lookup[rows] = torch.arange(len(rows), dtype=torch.int32, device=rows.device)
         chosen = self._one_lookup[rows].long()
-        gradients = _rows_of(_scatter_sum(gradients, chosen, len(rows)), chosen)
+        gradients = _scatter_sum(gradients, chosen, len(rows))[chosen]
 
         member, (learning_rate, l2) = self._member, self._rates
         squares = torch.linalg.vector_norm(gradients, dim=1).square()
         adagrad_sum = member.adagrad_sum[rows].addcdiv_(squares, self._row_sizes[rows])
         rates = learning_rate * adagrad_sum.rsqrt()
         kept = torch.exp(rates * (l2 * (self.updated_at[rows] - now)).float())
-        updated = _rows_of(member.table, rows).mul_(kept[:, None])
-        _set_rows(member.table, rows, updated.addcmul_(gradients, rates[:, None], value=-1))
+        updated = member.table[rows].mul_(kept[:, None])
+        member.table[rows] = updated.addcmul_(gradients, rates[:, None], value=-1)
         member.adagrad_sum[rows] = adagrad_sum
         self.updated_at[rows] = now
 
@@ -107,18 +107,6 @@ class TorchTable:
         self.updated_at.fill_(now)
 
 
-def _rows_of(matrix: Tensor, rows: Tensor) -> Tensor:
-    return matrix[rows]
-
-
-def _set_rows(matrix: Tensor, rows: Tensor, values: Tensor) -> None:
-    matrix[rows] = values
-
-
-def _add_rows(matrix: Tensor, rows: Tensor, values: Tensor) -> None:
-    matrix.index_add_(0, rows, values)
-
-
 def _scatter_sum(values: Tensor, rows: Tensor, count: int) -> Tensor:
     """Add `values[i]` to row `rows[i]` of a result with `count` rows.
 
@@ -126,6 +114,5 @@ def _scatter_sum(values: Tensor, rows: Tensor, count: int) -> Tensor:
     tables would drift apart, so the sum is of integers.
     """
     integers = (values * FIXED_POINT).long()
-    sums = integers.new_zeros(count, integers.shape[1])
-    _add_rows(sums, rows, integers)
+    sums = integers.new_zeros(count, integers.shape[1]).index_add_(0, rows, integers)
     return sums.float().div_(FIXED_POINT)
