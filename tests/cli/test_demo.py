@@ -12,7 +12,9 @@ def test_the_demo_runs_the_commands_that_it_shows(deepcross, here, monkeypatch):
         return train(dataclasses.replace(job, settings=job.settings.updated(small)), **options)
 
     monkeypatch.setattr(training, "train", train_small)
-    monkeypatch.setattr(importlib.import_module("deepcross._cli.demo"), "TRAINING_ROWS", 5000)
+    demo = importlib.import_module("deepcross._cli.demo")
+    for name, rows in {"TRAINING_ROWS": 5000, "NEW_ROWS": 1500, "DAILY_ROWS": 200}.items():
+        monkeypatch.setattr(demo, name, rows)
 
     shown = deepcross("demo --out 'my demo'").out
     commands = re.findall(r"^\$ deepcross (.*)", shown, re.MULTILINE)
@@ -31,9 +33,7 @@ def test_the_demo_runs_the_commands_that_it_shows(deepcross, here, monkeypatch):
     assert places[-1] <= 5
     assert float(re.search(r"^AUC +(\S+)", shown, re.MULTILINE)[1]) > 0.6
 
-    monkeypatch.setattr(
-        importlib.import_module("deepcross._cli.demo"), "SERVER_PACKAGES", ["absent"]
-    )
+    monkeypatch.setattr(demo, "SERVER_PACKAGES", ["absent"])
     scores = here / "my demo" / "scores.csv"
     first = scores.read_bytes()
     for again in (commands[2], "demo --out 'my demo'"):

@@ -23,6 +23,7 @@ from deepcross._threads import Threads
 from deepcross._training.distributed import process_group
 
 SMALL = {"members": 1, "epochs": 1, "hidden": (8,), "statistics": 2, "threads": 1, "device": "cpu"}
+SMALL |= {"batch_size": 300}  # Each step waits for three processes on few cores.
 BLOCK_ROWS = 500  # So that there are several shards, and several turns of each exchange.
 
 
