@@ -5,7 +5,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from typing import Literal, Self, TypeVar
 
@@ -73,15 +73,16 @@ class Prefetched(Iterator[Item]):
     """
 
     def __init__(self, items: Iterator[Item]) -> None:
-        self._pool = ThreadPoolExecutor(1)
-        context = contextvars.copy_context()
-        self._make_next: Callable[[], Item | None] = lambda: context.run(next, items, None)
-        self._next = self._pool.submit(self._make_next)
+        self._items, self._thread = items, Threads(1)
+        self._next = self._start_next()
+
+    def _start_next(self) -> Future[Item | None]:
+        return self._thread.submit(lambda items: next(items, None), self._items)
 
     def __next__(self) -> Item:
         if (item := self._next.result()) is None:
             raise StopIteration
-        self._next = self._pool.submit(self._make_next)
+        self._next = self._start_next()
         return item
 
     def wait(self) -> None:
@@ -92,7 +93,7 @@ class Prefetched(Iterator[Item]):
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._pool.shutdown()
+        wait([self._next])
 
 
 class _LibraryThreads:
