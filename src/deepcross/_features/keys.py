@@ -13,7 +13,7 @@ from deepcross._jit import kernel, prefetch
 
 MISSING = 0
 MIXER = np.int64(-0x61C8864680B583EB)  # 2⁶⁴ over the golden ratio: odd, and evenly spread.
-AHEAD = 16  # A loop over a large table asks this many items early for the place that it needs.
+TILE = 1024  # So many keys are looked up together, and their slots stay in the cache meanwhile.
 _EIGHT = np.uint64(8)
 _NAN_BITS = np.float64("nan").view(np.int64)
 
@@ -166,18 +166,30 @@ def _first_slot(key: int, mask: int) -> int:
 def _probe(
     slots: np.ndarray, known: np.ndarray, size: int, keys: np.ndarray, insert: bool, ids: np.ndarray
 ) -> int:
-    mask, last = len(slots) - 1, len(keys) - 1
-    for i in range(len(keys)):
-        prefetch(slots, _first_slot(keys[min(i + 2 * AHEAD, last)], mask))
-        prefetch(known, slots[_first_slot(keys[min(i + AHEAD, last)], mask)])
-        key = keys[i]
-        slot = _first_slot(key, mask)
-        while slots[slot] and known[slots[slot]] != key:
-            slot = (slot + 1) & mask
-        if insert and not slots[slot]:
-            size += 1
-            slots[slot], known[size] = size, key
-        ids[i] = slots[slot]
+    """Most keys are settled by their first slot, in loops with no branch to be mispredicted."""
+    mask = len(slots) - 1
+    firsts, unsettled = np.empty(TILE, np.uint32), np.empty(TILE, np.uint32)
+    for start in range(0, len(keys), TILE):
+        tile, found = keys[start : start + TILE], ids[start : start + TILE]
+        for i in range(len(tile)):
+            firsts[i] = _first_slot(tile[i], mask)
+            prefetch(slots, firsts[i])
+        for i in range(len(tile)):
+            found[i] = slots[firsts[i]]
+            prefetch(known, found[i])
+        count = np.uint32(0)
+        for i in range(len(tile)):
+            unsettled[count] = i
+            is_other = known[np.uint32(found[i])] != tile[i]
+            count += np.uint32(is_other if found[i] else insert)
+        for i in unsettled[:count]:
+            slot = np.int64(firsts[i])
+            while slots[slot] and known[slots[slot]] != tile[i]:
+                slot = (slot + 1) & mask
+            if insert and not slots[slot]:
+                size += 1
+                slots[slot], known[size] = size, tile[i]
+            found[i] = slots[slot]
     return size
 
 
