@@ -55,8 +55,8 @@ def test_library_limits_last_until_the_last_of_overlapping_calls_ends():
     assert counts() == before
 
 
-def test_an_error_while_prefetching_reaches_one_who_only_waits():
+def test_an_error_while_prefetching_reaches_the_caller_in_its_turn():
     with Prefetched(1 / n for n in (1, 0)) as quotients:
         assert next(quotients) == 1
         with pytest.raises(ZeroDivisionError):
-            quotients.wait()
+            next(quotients)

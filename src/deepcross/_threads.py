@@ -85,10 +85,6 @@ class Prefetched(Iterator[Item]):
         self._next = self._start_next()
         return item
 
-    def wait(self) -> None:
-        """Return once the other thread is idle, or raise its error. Taking an item wakes it."""
-        self._next.result()
-
     def __enter__(self) -> Self:
         return self
 

@@ -53,8 +53,8 @@ MAX_PAGE_ROWS = 50  # In the group of an average row, for the loss to rank them.
 CYCLE_DAYS, MIN_CYCLES = {"hour": 1, "weekday": 7}, 1.5
 SEARCH_ROWS = 2**16  # The sample on which statistics are chosen and leaks are looked for.
 AUTO_COMBINATIONS, MIN_AUTO_COMBINATIONS = 24, 4  # Of all outputs together, and of each.
-# Weights are rounded to this fraction. Their sums are then exact, so a fold can be subtracted from
-# a statistic and added back.
+# Weights are rounded to this fraction. Their sums are then exact, so subtracting a fold from a
+# statistic leaves no residue of its labels.
 WEIGHT_STEPS = 2**20
 _DESTINATION = "destination"  # A column that says which spool a row goes to, on its new worker.
 

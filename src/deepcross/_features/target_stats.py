@@ -1,7 +1,7 @@
 """Target statistics: the click rate and the count of each combination of some fields' values."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -76,21 +76,21 @@ class TargetStatistic:
         self, ids: np.ndarray, labels: np.ndarray, weights: np.ndarray, out: np.ndarray
     ) -> None:
         """Like `fill`, for a fold of counted rows. Their own labels are left out of the totals."""
-        self.count(ids, labels, -weights)
-        self.fill(ids, out)
-        self.count(ids, labels, weights)
+        other_folds = replace(self, totals=self.totals.copy())
+        other_folds.count(ids, labels, -weights)
+        other_folds.fill(ids, out)
 
 
 @kernel
 def _add(totals: np.ndarray, ids: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> None:
+    """Row 0 takes the unknown combinations, which spares a branch, and is overwritten last."""
+    all_clicks, all_rows = totals[0, 0], totals[0, 1]
     clicks = rows = 0.0
     for i in range(len(ids)):
         clicks, rows = clicks + weights[i] * labels[i], rows + weights[i]
-        if ids[i]:
-            totals[ids[i], 0] += weights[i] * labels[i]
-            totals[ids[i], 1] += weights[i]
-    totals[0, 0] += clicks
-    totals[0, 1] += rows
+        totals[np.uint32(ids[i]), 0] += weights[i] * labels[i]
+        totals[np.uint32(ids[i]), 1] += weights[i]
+    totals[0, 0], totals[0, 1] = all_clicks + clicks, all_rows + rows
 
 
 @kernel
@@ -99,6 +99,8 @@ def _write_odds_and_counts(
 ) -> None:
     base = (totals[0, 0] + 0.5) / (totals[0, 1] + 1)
     for i in range(len(ids)):
-        clicks, rows = (totals[ids[i], 0], totals[ids[i], 1]) if ids[i] else (0.0, 0.0)
+        is_known = ids[i] != 0
+        clicks = totals[np.uint32(ids[i]), 0] * is_known
+        rows = totals[np.uint32(ids[i]), 1] * is_known
         odds[i] = (clicks / base + PRIOR_ROWS) / ((rows - clicks) / (1 - base) + PRIOR_ROWS)
         counts[i] = 1 + scale * rows

@@ -76,7 +76,6 @@ class TrainingLoop:
         self._best = [SavedMember(member, plan.settings.scratch) for member in members]
         rng = np.random.default_rng([plan.settings.seed, 1])
         self._trainers = [_trainer(member, plan, rng) for member in members]
-        self._prefetched: Prefetched[list[Segment]] | None = None
         self._progress = TrainingProgress(earlier_history=partners.history if partners else [])
 
     def run_all_epochs(self) -> list[Member]:
@@ -112,7 +111,7 @@ class TrainingLoop:
         blocks = segments_by_block(self._dataset, self._plan, threads, self._progress.rows)
         with progress("Training") as advance, ExitStack() as stack:
             if spare:
-                blocks = self._prefetched = stack.enter_context(Prefetched(blocks))
+                blocks = stack.enter_context(Prefetched(blocks))
             for segment in itertools.chain.from_iterable(blocks):
                 self._train(segment)
                 advance(segment.rows)
@@ -178,8 +177,6 @@ class TrainingLoop:
 
     def _validate(self, epoch: float) -> None:
         """Measure the averaged members, and keep them if they make the best model."""
-        if self._prefetched:
-            self._prefetched.wait()  # Preparing a block takes its folds out of the statistics.
         with ExitStack() as stack:
             members = [stack.enter_context(average.loaded()) for average in self._averages]
             own = self._validator.check(members, epoch)
