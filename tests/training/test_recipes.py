@@ -23,12 +23,12 @@ from deepcross._training.recipes import first_recipe, second_recipe
 BOTH = {"recipe": "both", "large_hidden": (16, 16), "epochs": 4}
 
 
-def waves(rows, seed):
+def waves(rows, seed, step_effect=1):
     """A label that depends on three numbers together, and on a code that looks like a fourth."""
     rng = np.random.default_rng(seed)
     a, b, c = rng.normal(size=(3, rows))
     step = rng.integers(0, 20, rows)
-    logits = 4 * np.sin(1.5 * (a + b + c)) + (step % 2 * 2 - 1)
+    logits = 4 * np.sin(1.5 * (a + b + c)) + step_effect * (step % 2 * 2 - 1)
     b[rng.random(rows) < 0.02] = np.nan
     X = {"a": 1e6 + 50 * a, "b": b, "c": c, "step": step + 0.5, "site": rng.choice([*"xyz"], rows)}
     return pa.table(X), (rng.random(rows) < 1 / (1 + np.exp(-logits))).astype(int)
@@ -75,14 +75,14 @@ def test_both_recipes_survive_a_pickle_and_an_export(default, tmp_path, int8):
 
 
 def test_an_update_trains_every_member_and_keeps_its_weight(default):
-    X_val, y_val = waves(2000, 7)
+    X_val, y_val = waves(2000, 7, step_effect=-1)
     updated = DCNClassifier(random_state=0)
-    updated.fit(*waves(2500, 3), X_val=X_val, y_val=y_val, init_model=default)
+    updated.fit(*waves(2500, 3, step_effect=-1), X_val=X_val, y_val=y_val, init_model=default)
     pairs = list(zip(default._model.members, updated._model.members, strict=True))
     assert all((old.recipe, old.weight) == (new.recipe, new.weight) for old, new in pairs)
     assert not any(old.network.head.weight.equal(new.network.head.weight) for old, new in pairs)
-    X, y = waves(5000, 1)
-    assert log_loss(y, updated.predict_proba(X)) < log_loss(y, default.predict_proba(X))
+    X, y = waves(5000, 1, step_effect=-1)
+    assert log_loss(y, updated.predict_proba(X)) < 0.97 * log_loss(y, default.predict_proba(X))
 
 
 def test_an_update_warns_of_a_setting_that_none_of_its_members_has(caplog):
