@@ -11,7 +11,9 @@ demo: .venv/.installed
 	$(BIN)/deepcross demo
 
 # Two test processes share the cores, so each keeps to one unless a test asks for more threads.
+# Tests start many processes, which would each compile the source if Python may not cache bytecode.
 test: .venv/.installed-dev
+	$(BIN)/python -m compileall -q src
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # The tests of predict_spark. They start a local Spark on loopback, which needs Java 17 or later.
