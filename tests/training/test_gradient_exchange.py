@@ -53,7 +53,7 @@ def test_large_layers_are_sent_during_the_backward_pass(cross, early, chunks, mo
                 fused.weight_gradients(gradients, on_ready)
             expected += 2 * alone.flat.tensor
         assert group.sizes == early
-        with exchange.finishing():
-            pass
+        exchange.send_rest()
+        exchange.wait()
         assert sum(group.sizes) == rows.shape[1]
         torch.testing.assert_close(exchange.total[0], expected)

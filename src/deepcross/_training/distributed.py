@@ -1,10 +1,12 @@
 """The workers that train one model together, on `torch.distributed`. Usually there is just one."""
 
 import os
+import pickle
 import secrets
+import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -40,10 +42,14 @@ class ProcessGroup(World):
     local_world_size: int = 1  # The workers on this machine.
 
     def all_gather_object(self, value: Value) -> list[Value]:
-        values = [value] * self.world_size
-        if self.is_distributed:
-            with _reporting_lost_workers():
-                dist.all_gather_object(values, value)
+        if not self.is_distributed:
+            return [value]
+        own = torch.frombuffer(bytearray(pickle.dumps(value)), dtype=torch.uint8)
+        parts = [own.new_empty(length) for length in self._lengths(len(own))]
+        parts[self.rank] = own
+        with self._sharing([parts]):
+            pass
+        values = [pickle.loads(part.numpy().data) for part in parts]
         for other in values:
             if isinstance(other, _Failure):
                 raise _SomeWorkerFailed(other.error)
@@ -110,23 +116,33 @@ class ProcessGroup(World):
         The results are in order of rank, and complete after the block. One worker's tensors have
         one length, which may differ from another worker's.
         """
-        length = len(tensors[0])
-        lengths = torch.zeros(self.world_size, dtype=torch.int64)
+        lengths = self._lengths(len(tensors[0]))
+        gathered = [tensor.new_empty(sum(lengths), *tensor.shape[1:]) for tensor in tensors]
+        parts = [result.split(lengths) for result in gathered]
+        for tensor, by_rank in zip(tensors, parts, strict=True):
+            by_rank[self.rank].copy_(tensor)
+        with self._sharing(parts):
+            yield gathered
+
+    def _lengths(self, own: int) -> list[int]:
+        """The length of each worker's next message."""
+        lengths = torch.full((self.world_size,), own, device="cpu")
+        with self._sharing([lengths.split(1)]):
+            pass
+        return lengths.tolist()
+
+    @contextmanager
+    def _sharing(self, parts: Sequence[Sequence[torch.Tensor]]) -> Iterator[None]:
+        """Each of `parts` has a tensor for each rank. Send this worker's, and receive the others'.
+
+        `dist.all_gather` would need them padded to one length, and is half as fast.
+        """
+        others = [rank for rank in range(self.world_size) if rank != self.rank]
+        receives = [dist.P2POp(dist.irecv, part[rank], rank) for part in parts for rank in others]
+        sends = [dist.P2POp(dist.isend, part[self.rank], rank) for part in parts for rank in others]
         with _reporting_lost_workers():
-            dist.all_gather(list(lengths.split(1)), torch.tensor([length]))
-            gathered = [t.new_empty(int(lengths.sum()), *t.shape[1:]) for t in tensors]
-            # `dist.all_gather` would need the parts padded to one length, and is half as fast.
-            pending = [
-                dist.all_to_all_single(
-                    result,
-                    torch.cat([tensor] * self.world_size),
-                    output_split_sizes=lengths.tolist(),
-                    input_split_sizes=[length] * self.world_size,
-                    async_op=True,
-                )
-                for tensor, result in zip(tensors, gathered, strict=True)
-            ]
-        yield gathered
+            pending = dist.batch_isend_irecv(receives + sends)
+        yield
         with _reporting_lost_workers():
             for work in pending:
                 work.wait()
@@ -160,11 +176,33 @@ def process_group(*, on_gpus: bool, init_method: str = "env://") -> Iterator[Pro
         store, _, _ = next(rendezvous(init_method, group.rank, group.world_size))
         store.set_timeout(default_pg_timeout)
         store = PrefixStore(_agree_on_attempt(store, group), store)
-        dist.init_process_group(backend, store=store, rank=group.rank, world_size=group.world_size)
+        with _batch_scheduling():
+            dist.init_process_group(
+                backend, store=store, rank=group.rank, world_size=group.world_size
+            )
     try:
         yield group
     finally:
         dist.destroy_process_group()
+
+
+@contextmanager
+def _batch_scheduling() -> Iterator[None]:
+    """Threads that start in the `with` block will not interrupt others when they wake, on Linux.
+
+    Gloo's socket thread spins while another thread holds a connection's lock. If no core is free
+    and it has interrupted that very thread, it spins for a whole time slice.
+    """
+    if sys.platform != "linux" or os.sched_getscheduler(0) != os.SCHED_OTHER:
+        yield
+        return
+    with suppress(OSError):  # A sandbox may forbid it.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
 
 
 def _agree_on_attempt(store: Store, group: ProcessGroup) -> str:

@@ -140,9 +140,10 @@ class FusedTrainer:
         self._row_state["position"][local[0]] = 0
         with self._plan.group.all_gather([torch.from_numpy(part) for part in local]) as gathered:
             self.threads.map(weight_gradients, range(self.threads.count))
-        with exchange.finishing():
-            rows, sizes, sums = (tensor.numpy() for tensor in gathered)
-            self._update_table(optimizers.merge(self._row_state, rows, sizes, sums), step)
+            exchange.send_rest()
+        rows, sizes, sums = (tensor.numpy() for tensor in gathered)
+        self._update_table(optimizers.merge(self._row_state, rows, sizes, sums), step)
+        exchange.wait()
         update = partial(self._update_network, exchange.total.numpy(), step)
         self.threads.map(update, range(self.threads.count))
 

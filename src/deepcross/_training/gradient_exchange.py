@@ -2,8 +2,7 @@
 
 import collections
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import torch
 
@@ -30,17 +29,18 @@ class GradientExchange:
                 if self._ready[start, stop] == len(self._chunks):
                     self._send(start, stop)
 
-    @contextmanager
-    def finishing(self) -> Iterator[None]:
-        """Send the rest. `total` is complete after the `with` block, which may do other work."""
+    def send_rest(self) -> None:
+        """Send the ranges that `on_ready` has not."""
         done, size = 0, self.total.shape[1]
-        with self._pending:
-            for start, stop in [*sorted(self._ready), (size, size)]:
-                if done < start:
-                    self._send(done, start)
-                done = stop
-            self._ready.clear()
-            yield
+        for start, stop in [*sorted(self._ready), (size, size)]:
+            if done < start:
+                self._send(done, start)
+            done = stop
+        self._ready.clear()
+
+    def wait(self) -> None:
+        """Return once `total` is complete."""
+        self._pending.close()
 
     def _send(self, start: int, stop: int) -> None:
         total, (first, *others) = self.total[0, start:stop], self._chunks[:, start:stop]
