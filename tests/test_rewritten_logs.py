@@ -176,6 +176,23 @@ def test_rare_clicks_match_a_regression_and_the_model_ships(tmp_path, monkeypatc
     assert lost_share(updated.predict_proba(test)[:, 1], rates) < peer + 0.15
 
 
+@pytest.mark.parametrize("timed", [False, True])
+def test_the_linear_member_keeps_a_strong_cross(timed):
+    rng = np.random.default_rng(0)
+    log = draw({"ad": 2, "site": 2, "country": 10}, 3000, seed=1)[0]
+    # No sum of an ad's and a site's effects can tell these rows from the others.
+    is_match = (log["ad"] == "a0") == (log["site"] == "s0")
+    log["y"] = rng.random(len(log)) < np.where(is_match, 0.4, 0.1)
+    times = {"time": "day"} if timed else {}
+    model = fit(log.assign(day=np.arange(3000) // 100), epochs=1, **times)
+    *networks, linear = model._model.members
+    assert linear.weight > sum(network.weight for network in networks)
+    scores = model.predict_proba(log.assign(day=30))[:, 1]
+    assert [scores[is_match].mean(), scores[~is_match].mean()] == pytest.approx(
+        [0.4, 0.1], abs=0.04
+    )
+
+
 def test_a_model_no_better_than_a_constant_gets_a_warning(caplog):
     log = draw(RICH, 6000, seed=1)[0]
     fit(log, **SMALL)

@@ -32,7 +32,8 @@ def test_an_epoch_reads_every_row_once_in_small_random_shards(job, rows_read_who
     with training.build_dataset(job(pa.concat_tables([pa.table(LOG)] * copies))) as dataset:
         list(dataset.epoch(np.random.default_rng(0), Threads(1)))
         rates = [labels_of(shard.read()).mean() for shard in dataset.shards]
-        numbers = pa.concat_batches(list(dataset.all_rows()))["values:x"]
+        spools = *dataset.shards, dataset.valid
+        numbers = pa.concat_batches([b for spool in spools for b in spool.blocks()])["values:x"]
     assert max(rows_read_whole) <= 1.25 * BLOCK_ROWS
     assert rates == pytest.approx([0.3] * len(rates), abs=0.1)
     assert sorted(numbers.to_pylist()) == sorted(LOG["x"])

@@ -57,7 +57,7 @@ def training_measures(job, frame, **settings):
     """Each training row's measures, in order of `row`."""
     history = {"time": "time", "user": "user_id", "item": ["story"], "numeric": ["row"]}
     with training.build_dataset(job(frame, **history | settings)) as dataset:
-        blocks = list(dataset.all_rows())
+        blocks = [spool.read() for spool in (*dataset.shards, dataset.valid)]
     rows = np.concatenate([block["values:row"] for block in blocks])
     features = dataset.encoder.history_features
     measures = np.vstack([np.hstack([f.numbers(block) for f in features]) for block in blocks])

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -89,6 +89,14 @@ class Dataset:
 
         Each epoch has a new order, and so new folds. A block has one length on all workers.
         """
+        for block, rows in self.training_blocks(rng, threads):
+            self._drop_values(block.inputs, rng.spawn(1)[0])
+            yield block, rows
+
+    def training_blocks(
+        self, rng: np.random.Generator, threads: Threads
+    ) -> Iterator[tuple[Block, int]]:
+        """As `epoch`, with no value dropped."""
         for number in rng.permutation(len(self.shards)):
             shard = self.shards[number].read()
             order = _shuffled(shard, rng)
@@ -97,7 +105,6 @@ class Dataset:
             for part in _split(shard, order, blocks):
                 sizes = [part.stop - part.start, *others]
                 rows, inputs = self._out_of_fold(shard, order[part], max(sizes), threads)
-                self._drop_values(inputs, rng.spawn(1)[0])
                 yield self._block(rows, inputs), sum(sizes)
 
     def _out_of_fold(
@@ -111,11 +118,6 @@ class Dataset:
             folds.append(slice(len(order), length))
         return rows, self.encoder.inputs(rows, threads, folds)
 
-    def all_rows(self) -> Iterator[pa.RecordBatch]:
-        """This worker's training rows, and the validation rows."""
-        for spool in (*self.shards, self.valid):
-            yield from spool.blocks()
-
     def recent_rows(self) -> Iterator[pa.RecordBatch]:
         """The validation rows, and a sample of the rest: of their last day, if they have times."""
         yield from self.valid.blocks()
@@ -125,9 +127,10 @@ class Dataset:
         if len(rows):
             yield rows
 
-    def blocks(self, batches: Iterable[pa.RecordBatch], threads: Threads) -> Iterator[Block]:
-        """Rows as they would be scored."""
-        return (self._block(rows, self.encoder.inputs(rows, threads)) for rows in batches)
+    def valid_blocks(self, threads: Threads) -> Iterator[Block]:
+        """The validation rows, as they would be scored."""
+        for rows in self.valid.blocks():
+            yield self._block(rows, self.encoder.inputs(rows, threads))
 
     def _block(self, rows: pa.RecordBatch, inputs: Inputs) -> Block:
         labels, weights = self.loss.prepared(outputs_of(rows), weights_of(rows))

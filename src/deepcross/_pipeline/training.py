@@ -123,15 +123,16 @@ def fit(
         metrics, loss = targets.metrics(scored), targets.mean_loss(scored)
         _warn_of_weak_model(dataset, targets, scored, metrics)
 
-        all_rows, level_rows = dataset.all_rows(), dataset.valid.blocks()
+        level_rows = dataset.valid.blocks()
         if dataset.trains_on_valid_last:
             level_rows = dataset.recent_rows()
-            members, dataset = ensemble.train_on_valid(members)
+            members, encoder = ensemble.train_on_valid(members)
+            dataset = replace(dataset, encoder=encoder)
             logger.info("folded the validation rows into the model")
         if blend:
             linear = blend.linear
             if dataset.is_valid_held_out:
-                linear = linear_member(dataset, all_rows, settings, threads)
+                linear = linear_member(dataset, settings, threads, with_valid=True)
             members = blend.members(members, linear)
         if dataset.trains_on_valid_last or blend:
             targets = targets.recentered(

@@ -1,15 +1,15 @@
 """Where clicks are few, join the trained networks with a linear member."""
 
+import itertools
 import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
 import torch
 
-from deepcross._dataset.dataset import Dataset
+from deepcross._dataset.dataset import Block, Dataset
 from deepcross._model.member import Member, joined
 from deepcross._settings import Recipe, Settings
 from deepcross._targets.loss import LogLoss
@@ -47,8 +47,7 @@ class Blend:
         threads: Threads,
     ) -> Self | None:
         """The blend that the validation rows advise, or None if the networks should stand alone."""
-        training_rows = (rows for shard in dataset.shards for rows in shard.blocks())
-        linear = linear_member(dataset, training_rows, settings, threads)
+        linear = linear_member(dataset, settings, threads, with_valid=False)
         linear_outputs = score_validation_rows([linear], dataset, threads).outputs
         logits = networks._replace(outputs=calibrated.logits(networks.outputs))
         share = _linear_share(dataset, logits, linear_outputs)
@@ -70,8 +69,13 @@ class Blend:
 
 
 def linear_member(
-    dataset: Dataset, rows: Iterable[pa.RecordBatch], settings: Settings, threads: Threads
+    dataset: Dataset, settings: Settings, threads: Threads, *, with_valid: bool
 ) -> Member:
+    """A regression on the training rows, and `with_valid` on the validation rows too."""
+    rng = np.random.default_rng([settings.seed, 5])
+    blocks: Iterable[Block] = (block for block, _ in dataset.training_blocks(rng, threads))
+    if with_valid:
+        blocks = itertools.chain(blocks, dataset.valid_blocks(threads))
     layout = dataset.encoder.layout
     generator = torch.Generator().manual_seed(settings.seed)
     member = new_member(
@@ -79,7 +83,7 @@ def linear_member(
     )
     [loss] = dataset.loss.each
     assert isinstance(loss, LogLoss)
-    write_into(member, fit_linear(dataset.encoder, dataset.blocks(rows, threads), loss))
+    write_into(member, fit_linear(dataset.encoder, blocks, loss))
     return member
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 
 from deepcross._dataset.dataset import Dataset
+from deepcross._features.encoder import Encoder
 from deepcross._model.member import Member, by_recipe, joined
 from deepcross._model.model import Model, ValidationResult
 from deepcross._settings import Recipe, Settings
@@ -36,8 +37,8 @@ class EnsembleTraining:
     def run(self) -> Trained:
         return self._update(self.init_model) if self.init_model else self._train_anew()
 
-    def train_on_valid(self, members: list[Member]) -> tuple[list[Member], Dataset]:
-        """Make one pass over the validation rows. The dataset that it returns has a new encoder."""
+    def train_on_valid(self, members: list[Member]) -> tuple[list[Member], Encoder]:
+        """Make one pass over the validation rows. Their values give the encoder more embeddings."""
         last = self.dataset.valid_as_training(self.settings.min_count)
         trained = []
         for recipe, own in by_recipe(members).items():
@@ -50,7 +51,7 @@ class EnsembleTraining:
             )
             plan = self._plan(recipe, members=len(own)).for_last_pass(last)
             trained += TrainingLoop(copies, last, plan, self.threads).run_all_epochs()
-        return trained, last
+        return trained, last.encoder
 
     def _train_anew(self) -> Trained:
         choice = first_recipe(self.settings, self.dataset.encoder)

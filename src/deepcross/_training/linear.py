@@ -4,7 +4,7 @@ Each slot's weights have a Gaussian prior, whose variance is fitted by empirical
 update). So a useless column is shrunk away, and no validation rows are spent on the penalty.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from deepcross._dataset.dataset import Block
+from deepcross._features import target_stats
 from deepcross._features.encoder import Encoder
 from deepcross._features.layout import Inputs, Layout
 from deepcross._model.member import Member
@@ -23,6 +24,9 @@ ROUNDS, STEPS = 8, 15  # Updates of the variances, and L-BFGS steps between them
 # to be mostly a trend, so its bends and its embedded values start lower.
 PRIOR_STRENGTH = 3.0
 PRIOR_VARIANCE, DETAIL_VARIANCE = 0.2, 0.003
+# Combinations were chosen on these same rows, so some look good by chance. A real one still escapes
+# this low start.
+COMBINATION_VARIANCE = 0.001
 MAX_KURTOSIS = 6  # A number with heavier tails gets a trend in its rank, and not in its value.
 
 
@@ -35,7 +39,10 @@ class LinearModel(NamedTuple):
 
 @threadpool_limits.wrap(1, "blas")  # type: ignore[untyped-decorator]
 def fit_linear(encoder: Encoder, blocks: Iterable[Block], loss: LogLoss) -> LinearModel:
-    """Target statistics get no weight, since the embeddings' weights are the same thing."""
+    """Crosses enter as the click rates of combinations, which must leave out each row's own label.
+
+    A single field's rate gets no weight, since its embeddings' weights are the same thing.
+    """
     parts = [
         (_counts(encoder.layout, b.inputs), b.inputs.dense, b.labels[:, 0], b.weights[:, 0])
         for b in blocks
@@ -146,13 +153,10 @@ class _Design:
             ),
         ]
         self._directions = []
-        for feature in encoder.all_features:
-            if (slot := feature.dense_slot) and slot.size:
-                columns = layout.dense_columns(slot)
-                for directions, prior in _directions(dense[:, columns], feature.trend):
-                    self._directions.append((columns, directions))
-                    sizes.append(directions.shape[1])
-                    priors.append(prior)
+        for columns, directions, prior in _dense_groups(encoder, dense):
+            self._directions.append((columns, directions))
+            sizes.append(directions.shape[1])
+            priors.append(prior)
         self._dense = np.column_stack(
             [dense[:, :0], *(dense[:, c] @ d for c, d in self._directions)]
         )
@@ -184,6 +188,23 @@ class _Design:
             table_curvatures=curvatures[self._table],
             dense_weights=dense_weights,
         )
+
+
+def _dense_groups(
+    encoder: Encoder, centered: np.ndarray
+) -> Iterator[tuple[slice, np.ndarray, float]]:
+    """The columns, directions and prior variance of each group of dense weights."""
+    layout = encoder.layout
+    for feature in encoder.all_features:
+        if (slot := feature.dense_slot) and slot.size:
+            columns = layout.dense_columns(slot)
+            for directions, prior in _directions(centered[:, columns], feature.trend):
+                yield columns, directions, prior
+    start = layout.dense_columns(encoder.statistics_slot).start
+    for number, statistic in enumerate(encoder.statistics):
+        if len(statistic.fields) > 1:
+            rate = start + number * target_stats.WIDTH
+            yield slice(rate, rate + 1), np.ones((1, 1), np.float32), COMBINATION_VARIANCE
 
 
 def _directions(centered: np.ndarray, trend: np.ndarray | None) -> list[tuple[np.ndarray, float]]:
