@@ -15,6 +15,10 @@ def no_use_for_events() -> DeepcrossError:
     )
 
 
+def too_few_rows(rows: int, workers: int) -> DeepcrossError:
+    return DeepcrossError(f"{rows:,} rows are too few for {workers} workers.\nStart fewer.")
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """Return a sentence that suggests the closest known name, or else lists the first 20.
 

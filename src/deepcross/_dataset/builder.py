@@ -23,7 +23,7 @@ from deepcross._dataset.resampling import Resampler
 from deepcross._dataset.search import choose_combinations
 from deepcross._dataset.spool import Spool, divided, filled_runs, joined, parts_needed, scatter
 from deepcross._dataset.training_history import usual_lag
-from deepcross._errors import DeepcrossError
+from deepcross._errors import DeepcrossError, too_few_rows
 from deepcross._features.fields import Field, embedding_size
 from deepcross._features.keys import scrambled
 from deepcross._features.rows import (
@@ -231,9 +231,7 @@ class DatasetBuilder:
                     f'column "{group}" has too few groups for {workers} workers.\n'
                     "Give --group a finer column, or start fewer."
                 )
-            raise DeepcrossError(
-                f"{rows.sum():,} rows are too few for {workers} workers.\nStart fewer."
-            )
+            raise too_few_rows(rows.sum(), workers)
         return [joined([shards[number] for number in run]) for run in filled_runs(rows)]
 
     def _divided(self, shards: Sequence[Spool]) -> list[Spool]:

@@ -10,7 +10,7 @@ import torch
 
 from deepcross._dataset.dataset import Block, Dataset
 from deepcross._engine.matmul import has_bfloat16
-from deepcross._errors import DeepcrossError
+from deepcross._errors import DeepcrossError, too_few_rows
 from deepcross._settings import LARGE_LOG, SMALL_LOG, Recipe, Settings
 from deepcross._targets.listwise import Lists, group_bounds
 from deepcross._targets.loss import JointLoss
@@ -66,7 +66,7 @@ class TrainingPlan:
     ) -> Self:
         rows, workers = dataset.rows, group.world_size
         if group.is_distributed and rows < 2 * workers:
-            raise DeepcrossError(f"{rows} rows are too few for {workers} workers.\nStart fewer.")
+            raise too_few_rows(rows, workers)
         batch_size = min(_resolve(settings.batch_size, _batch_size(recipe, dataset, workers)), rows)
         # Every embedding moves the logit at each step, so many of them take shorter steps.
         embeddings = len(dataset.encoder.for_recipe(recipe).layout.embeddings)
