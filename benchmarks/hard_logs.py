@@ -59,6 +59,7 @@ def lognormal(sigma: float) -> Any:
 
 CASES = {
     "plain": Case(20_000, 0.12),
+    "small": Case(5000, 0.12),
     "thrice": Case(20_000, 0.12, lambda log, _: pd.concat([log] * 3)),
     "weights-sigma-2": Case(20_000, 0.12, lognormal(2)),
     "weights-sigma-3": Case(20_000, 0.12, lognormal(3)),
