@@ -4,7 +4,7 @@ Each slot's weights have a Gaussian prior, whose variance is fitted by empirical
 update). So a useless column is shrunk away, and no validation rows are spent on the penalty.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from deepcross._dataset.dataset import Block
 from deepcross._features import target_stats
 from deepcross._features.encoder import Encoder
 from deepcross._features.layout import Inputs, Layout
+from deepcross._features.target_stats import TargetStatistic
 from deepcross._model.member import Member
 from deepcross._targets.loss import LogLoss
 
@@ -39,10 +40,7 @@ class LinearModel(NamedTuple):
 
 @threadpool_limits.wrap(1, "blas")  # type: ignore[untyped-decorator]
 def fit_linear(encoder: Encoder, blocks: Iterable[Block], loss: LogLoss) -> LinearModel:
-    """Crosses enter as the click rates of combinations, which must leave out each row's own label.
-
-    A single field's rate gets no weight, since its embeddings' weights are the same thing.
-    """
+    """Crosses enter as the click rates of combinations, which must leave out a row's own label."""
     parts = [
         (_counts(encoder.layout, b.inputs), b.inputs.dense, b.labels[:, 0], b.weights[:, 0])
         for b in blocks
@@ -54,9 +52,10 @@ def fit_linear(encoder: Encoder, blocks: Iterable[Block], loss: LogLoss) -> Line
 
     coefficients = np.zeros(len(design.groups))
     variances = design.prior_variances.copy()
+    is_dropped = np.zeros(len(coefficients), bool)
     for _ in range(ROUNDS):
         variances[0] = 1e4  # The intercept's.
-        precisions = 1 / variances[design.groups]
+        precisions = np.where(is_dropped, 1e12, 1 / variances[design.groups])
         outputs = loss.initial_bias + design.times(coefficients)
         curvatures = design.curvatures(w * loss.curvatures(outputs))
         scales = (curvatures + precisions) ** -0.5  # L-BFGS does best where all curvatures are 1.
@@ -81,6 +80,9 @@ def fit_linear(encoder: Encoder, blocks: Iterable[Block], loss: LogLoss) -> Line
                 options={"maxiter": STEPS},
             ).x
         )
+        # An out-of-fold rate falls as its own fold's labels rise, which a negative weight exploits.
+        is_dropped |= design.is_interaction & (coefficients < 0)
+        coefficients[is_dropped] = 0
         determined = np.bincount(design.groups, curvatures * scales**2)
         squares = np.bincount(design.groups, coefficients**2)
         variances = (squares + PRIOR_STRENGTH * design.prior_variances) / (
@@ -153,10 +155,19 @@ class _Design:
             ),
         ]
         self._directions = []
-        for columns, directions, prior in _dense_groups(encoder, dense):
-            self._directions.append((columns, directions))
-            sizes.append(directions.shape[1])
-            priors.append(prior)
+        for feature in encoder.all_features:
+            if (slot := feature.dense_slot) and slot.size:
+                columns = layout.dense_columns(slot)
+                for directions, prior in _directions(dense[:, columns], feature.trend):
+                    self._directions.append((columns, directions))
+                    sizes.append(directions.shape[1])
+                    priors.append(prior)
+        columns = layout.dense_columns(encoder.statistics_slot)
+        interactions = _interactions(encoder.statistics, dense[:, columns])
+        self._directions.append((columns, interactions))
+        self.is_interaction = np.repeat([False, True], [sum(sizes), interactions.shape[1]])
+        sizes += [1] * interactions.shape[1]
+        priors += [COMBINATION_VARIANCE] * interactions.shape[1]
         self._dense = np.column_stack(
             [dense[:, :0], *(dense[:, c] @ d for c, d in self._directions)]
         )
@@ -190,21 +201,19 @@ class _Design:
         )
 
 
-def _dense_groups(
-    encoder: Encoder, centered: np.ndarray
-) -> Iterator[tuple[slice, np.ndarray, float]]:
-    """The columns, directions and prior variance of each group of dense weights."""
-    layout = encoder.layout
-    for feature in encoder.all_features:
-        if (slot := feature.dense_slot) and slot.size:
-            columns = layout.dense_columns(slot)
-            for directions, prior in _directions(centered[:, columns], feature.trend):
-                yield columns, directions, prior
-    start = layout.dense_columns(encoder.statistics_slot).start
-    for number, statistic in enumerate(encoder.statistics):
-        if len(statistic.fields) > 1:
-            rate = start + number * target_stats.WIDTH
-            yield slice(rate, rate + 1), np.ones((1, 1), np.float32), COMBINATION_VARIANCE
+def _interactions(statistics: Sequence[TargetStatistic], centered: np.ndarray) -> np.ndarray:
+    """A direction in the statistics' slot for each combination, as the columns of a matrix.
+
+    It is the part of the combination's rate that its fields' own rates do not explain.
+    """
+    rates = {s.fields: number * target_stats.WIDTH for number, s in enumerate(statistics)}
+    combinations = [fields for fields in rates if len(fields) > 1]
+    directions = np.zeros((centered.shape[1], len(combinations)), np.float32)
+    for direction, fields in zip(directions.T, combinations, strict=True):
+        singles = [rates[name,] for name in fields if (name,) in rates]
+        direction[singles] = -np.linalg.lstsq(centered[:, singles], centered[:, rates[fields]])[0]
+        direction[rates[fields]] = 1
+    return directions
 
 
 def _directions(centered: np.ndarray, trend: np.ndarray | None) -> list[tuple[np.ndarray, float]]:
