@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from cost import measure
 from harness import cpu_name, table
-from scale import measure
 
 from deepcross import DCNClassifier
 

@@ -21,8 +21,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
+from cost import measure
 from harness import cpu_name, run_deepcross, table
-from scale import measure
 from serving import CANDIDATES, serving
 
 ITEMS, WEEK, CHUNK = 100_000, 7 * 86_400, 250_000

@@ -9,18 +9,13 @@ files of eight columns. Their values come from one pool, so only the number of r
 """
 
 import argparse
-import contextlib
 import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import NamedTuple
 
 import criteo_shaped
 import pyarrow.parquet as pq
+from cost import Cost, measure
 from harness import cpu_name, table
 
 POOL = 20_000  # Values of a column, at most. The rarest comes about 25 times in 5 million rows.
@@ -28,51 +23,12 @@ COLUMNS = ["I1", "I2", "C1", "C2", "C3", "C4", "C6", "C7"]  # Few, to keep the l
 PARTS = ["defaults", "same-ids"]
 
 
-class Cost(NamedTuple):
-    seconds: float
-    memory: float  # The peak resident set, in GiB.
-    scratch: float  # The most that the scratch folder held, in GiB.
-
-    def __str__(self) -> str:
-        return f"{self.seconds:.0f} s, {self.memory:.2f} GiB"
-
-
-def measure(scratch: Path, *args: object) -> Cost:
-    start, most_bytes = time.perf_counter(), 0
-    command = [sys.executable, "-m", "deepcross", *map(str, args)]
-    process = subprocess.Popen(command, stdout=sys.stderr)
-    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-        most_bytes = max(most_bytes, bytes_in(scratch) + unnamed_bytes(process.pid))
-        time.sleep(0.2)
-    _, status, usage = ended
-    if status:
-        sys.exit(f"{' '.join(command)} failed")
-    return Cost(time.perf_counter() - start, usage.ru_maxrss / 2**20, most_bytes / 2**30)
-
-
-def bytes_in(folder: Path) -> int:
-    total = 0
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with contextlib.suppress(FileNotFoundError):
-                total += Path(parent, name).stat().st_size
-    return total
-
-
-def unnamed_bytes(pid: int) -> int:
-    """The size of a process's temporary files, which no folder lists."""
-    with contextlib.suppress(OSError):
-        files = [path.stat() for path in Path(f"/proc/{pid}/fd").iterdir()]
-        return sum(file.st_size for file in files if not file.st_nlink)
-    return 0
-
-
 def train(folder: Path, log: Path, *flags: object) -> tuple[Cost, dict]:
     """The cost of training, and the model's manifest."""
     scratch, model = folder / "scratch", folder / "model"
     scratch.mkdir(exist_ok=True)
     flags = "--label", "label", "--out", model, "--scratch", scratch, *flags
-    cost = measure(scratch, "train", log, *flags)
+    cost = measure("train", log, *flags, scratch=scratch)
     return cost, json.loads((model / "manifest.json").read_text())
 
 
@@ -83,7 +39,7 @@ def defaults(folder: Path, sizes: list[int]) -> str:
         log = criteo_shaped.write(folder / "log.csv.gz", rows, unique_column=True)
         cost, manifest = train(folder, log)
         scores = folder / "scores.parquet"
-        predict = measure(folder / "scratch", "predict", folder / "model", new, "--out", scores)
+        predict = measure("predict", folder / "model", new, "--out", scores)
         epochs = manifest["history"][-1]["epoch"]
         lines.append([f"{rows:,}", cost, f"{cost.scratch:.2f} GiB", f"{epochs:.1f}", predict])
     return table(["Rows", "`train`", "Scratch", "Epochs", "`predict` on a million rows"], lines)

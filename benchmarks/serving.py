@@ -113,8 +113,8 @@ def command_of(source: Path, *args: object) -> list[str]:
 
 
 @contextmanager
-def serving(path: Path, source: Path = SOURCE) -> Iterator[tuple[int, int]]:
-    command = command_of(source, "serve", path, "--port", "0")
+def serving(path: Path, *flags: object, source: Path = SOURCE) -> Iterator[tuple[int, int]]:
+    command = command_of(source, "serve", path, "--port", "0", *flags)
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             yield int(process.stderr.readline().rpartition(":")[2]), process.pid
@@ -164,7 +164,7 @@ def rank(
 ) -> Iterator[list[str]]:
     source = check_out(revision, log.with_name("revision"))
     own, earlier = default_models(log, {"working-tree": SOURCE, revision: source}, cache)
-    with serving(own) as (own_port, _), serving(earlier, source) as (earlier_port, _):
+    with serving(own) as (own_port, _), serving(earlier, source=source) as (earlier_port, _):
         for name, body in rank_requests(rows).items():
             rounds = [
                 [rank_milliseconds(port, body) for port in (own_port, earlier_port)]
