@@ -14,6 +14,7 @@ from deepcross._settings import Role
 from deepcross._tables.table import Table, TableSpec
 
 _SPEC_KEY, _TIMES = b"deepcross", "valid_from"
+_HASHED_ROWS = 8192  # At a time, so that hashing a table does not hold a second copy of it.
 
 
 def to_bytes(tables: Sequence[Table]) -> bytes:
@@ -28,11 +29,12 @@ def to_bytes(tables: Sequence[Table]) -> bytes:
 
 def content_digest(table: Table) -> str:
     """A hash of a table. Plain Parquet is quick to write, and has no bytes under missing cells."""
-    sink = pa.BufferOutputStream()
-    pq.write_table(
-        _to_arrow(table), sink, compression="none", use_dictionary=False, write_statistics=False
-    )
-    return hashlib.sha256(sink.getvalue()).hexdigest()
+    rows, digest = _to_arrow(table), hashlib.sha256()
+    for start in range(0, len(rows), _HASHED_ROWS):
+        part, sink = rows.slice(start, _HASHED_ROWS), pa.BufferOutputStream()
+        pq.write_table(part, sink, compression="none", use_dictionary=False, write_statistics=False)
+        digest.update(sink.getvalue())
+    return digest.hexdigest()
 
 
 def from_bytes(data: bytes) -> list[Table]:

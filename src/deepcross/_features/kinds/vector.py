@@ -25,6 +25,7 @@ from deepcross._settings import Role, Settings
 AUTO_PROJECTED_SIZE = 16
 MAX_DEVIATIONS = 10  # A coordinate is clipped this many standard deviations from its mean.
 FIT_ROWS = 4096
+CONVERTED_ROWS = 8192  # Of a side table at a time, since converting makes several copies.
 
 logger = logging.getLogger("deepcross")
 
@@ -39,8 +40,14 @@ class KnownVectors:
     """The vectors of a side table, by their hashes. A missing one is among them."""
 
     def __init__(self, cells: pa.Array) -> None:
-        self._vectors = to_vectors(cells, cells.type.list_size)
-        hashes, self._rows = np.unique(cell_keys(to_lists(self._vectors)), return_index=True)
+        length = cells.type.list_size
+        self._vectors = np.empty((len(cells), length), np.float32)
+        keys = np.empty(len(cells), np.int64)
+        for start in range(0, len(cells), CONVERTED_ROWS):
+            rows = slice(start, start + CONVERTED_ROWS)
+            self._vectors[rows] = to_vectors(cells[rows], length)
+            keys[rows] = cell_keys(to_lists(self._vectors[rows]))
+        hashes, self._rows = np.unique(keys, return_index=True)
         self._index = KeyIndex(hashes)
 
     def look_up(self, hashes: np.ndarray) -> np.ndarray:
