@@ -82,4 +82,5 @@ def test_a_closed_pipe_is_quiet(here):
     command = [*PROGRAM, "inspect", "clicks.csv", "--label", "click"]
     result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True, check=False)
     os.close(writer)
-    assert [line for line in result.stderr.splitlines() if not line.startswith("clicks.csv")] == []
+    lines = filter(None, result.stderr.splitlines())  # Older releases of Rich add a blank one.
+    assert [line for line in lines if not line.startswith("clicks.csv")] == []

@@ -76,8 +76,7 @@ class Checkpoint:
             for rows, part in parts_of(tensor, write_back=True):
                 # The file is opened for each part, since only closing it frees its pages.
                 with safetensors.safe_open(self._saved, "pt") as file:
-                    # Safetensors 0.4.0 cannot slice with an ellipsis.
-                    part.copy_(file.get_tensor(name) if rows is ... else file.get_slice(name)[rows])
+                    part.copy_(file.get_slice(name)[rows])
         return progress
 
     def remove(self) -> None:
