@@ -16,7 +16,7 @@ import steps
 import torch
 from harness import cell, cpu_name, table, train_and_test
 from peers import torch_step
-from splits import TIMED_SETS
+from splits import CORE_SETS
 
 from deepcross._training.autograd_trainer import AutogradTrainer
 from deepcross._training.distributed import ProcessGroup
@@ -51,7 +51,7 @@ def defaults(data: Path) -> Iterator[list[str]]:
     devices = "cuda", "cpu"
     for device in devices:  # Compiles the kernels and starts CUDA.
         train_and_test(data / "amazon", device=device, epochs=1)
-    for name in TIMED_SETS:
+    for name in CORE_SETS:
         yield [name, *(cell(train_and_test(data / name, device=device)) for device in devices)]
 
 

@@ -30,7 +30,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from harness import HERE, cpu_name, run, run_deepcross, run_peer, table
 from sklearn.metrics import roc_auc_score
-from splits import TIMED_SETS
+from splits import CORE_SETS
 from steps import RANK_64
 from unchanged import check_out
 
@@ -235,7 +235,7 @@ def main() -> None:
             )
         print(cpu_name(), table(HEADER, lines), loaded, sep="\n\n", flush=True)
         if args.data:
-            lines = [quantized(args.data / name, Path(scratch)) for name in TIMED_SETS]
+            lines = [quantized(args.data / name, Path(scratch)) for name in CORE_SETS]
             print("", table(["Set", "File", "With int8", "Change in AUC"], lines), sep="\n")
 
 

@@ -17,16 +17,15 @@ from statistics import median
 
 import criteo_shaped
 import peer_results
+import splits
 import steps
 from harness import HERE, cpu_name, run, run_deepcross, run_peer, table
-from splits import TIMED_SETS
 
 from deepcross._settings import Settings
 
 ROWS, VALID_ROWS = 2_000_000, 100_000
 LONG = 20  # Seconds past which a run is not repeated.
-SETS = [*TIMED_SETS, "airlines", "census", "covertype"]
-LARGE_SETS = ["movielens-1m", "census", "covertype"]  # Of 200,000 rows or more.
+LARGE_SETS = ["movielens-1m", "census", "covertype", "movielens-by-time"]  # 200,000 rows or more.
 CROSS_SETS = ["frappe", "criteo"]  # A narrow one and a wide one.
 PEERS = ["catboost", "lightgbm"]
 PARTS = ["steps", "files", "best-loss", "defaults", "crosses"]
@@ -81,8 +80,10 @@ def best_loss(scratch: Path) -> Lines:
 
 def train_on(folder: Path, model: Path, repeats: int, *flags: str) -> tuple[float, float]:
     """The seconds of `train`, and the test log loss."""
-    flags = "--label", "label", "--valid", folder / "valid.parquet", "--out", model, *flags
-    seconds = own_seconds(repeats, "train", folder / "train.parquet", *flags)
+    train, valid = folder / "train.parquet", folder / "valid.parquet"
+    time = splits.SPLITS[folder.name].time  # With one, it holds out the latest rows itself.
+    rows = [train, valid, "--time", time] if time else [train, "--valid", valid]
+    seconds = own_seconds(repeats, "train", *rows, "--label", "label", "--out", model, *flags)
     figures, _ = run_deepcross("evaluate", model, folder / "test.parquet", "--json")
     return seconds, json.loads(figures)["log_loss"]
 
@@ -130,7 +131,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
-    parser.add_argument("--sets", nargs="+", default=SETS, choices=SETS)
+    parser.add_argument("--sets", nargs="+", default=list(splits.SPLITS), choices=splits.SPLITS)
     parser.add_argument("--peers", nargs="+", default=PEERS, choices=PEERS, help="of defaults")
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
@@ -145,7 +146,10 @@ def main() -> None:
             "files": files(scratch, args.repeats),
             "best-loss": best_loss(scratch),
             "defaults": defaults(
-                [args.data / name for name in args.sets], args.peers, scratch, args.repeats
+                [splits.folder(args.data, name) for name in args.sets],
+                args.peers,
+                scratch,
+                args.repeats,
             ),
             "crosses": crosses([args.data / name for name in CROSS_SETS], scratch, args.repeats),
         }

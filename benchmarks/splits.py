@@ -93,4 +93,4 @@ SPLITS = {
     "kuairand-by-time": Split(numeric=["time_ms", "duration_ms"], time="time_ms", cut=_kuairand),
     "movielens-by-time": Split(numeric=["timestamp"], time="timestamp", cut=_movielens),
 }
-TIMED_SETS = ["movielens-1m", "frappe", "criteo", "amazon", "bank"]  # Those of the speed tables.
+CORE_SETS = ["movielens-1m", "frappe", "criteo", "amazon", "bank"]  # For the shorter benchmarks.
