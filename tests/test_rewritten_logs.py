@@ -193,6 +193,25 @@ def test_the_linear_member_keeps_a_strong_cross(timed):
     )
 
 
+@pytest.mark.parametrize("members", [1, "auto"], ids=["networks alone", "with a linear member"])
+@pytest.mark.parametrize("seed", range(3))
+def test_scores_have_the_logs_click_rate_whichever_groups_are_held_out(members, seed):
+    log = draw({"ad": 3}, 3000, seed=1, level=-3.2)[0].assign(page=np.arange(3000) // 5)
+    settings = SMALL | {"members": members, "epochs": 2, "group": "page"}
+    model = DCNClassifier(**settings, random_state=seed).fit(log.drop(columns="y"), log["y"])
+    assert model.predict_proba(log)[:, 1].mean() == pytest.approx(log["y"].mean(), rel=0.05)
+
+
+@pytest.mark.parametrize("seed", [0, 2], ids=["a high rate", "a low rate"])
+def test_held_out_groups_whose_features_explain_their_rate_do_not_move_the_scores(seed):
+    rng, shop = np.random.default_rng(0), np.arange(8000) % 10
+    rates = np.where(shop % 2, 0.5, 0.1)  # One shop is held out, whose rate is far from the log's.
+    log = pd.DataFrame({"shop": shop, "kind": np.where(shop % 2, "a", "b")})
+    model = DCNClassifier(group="shop", threads=1, random_state=seed)
+    scores = model.fit(log, rng.random(len(log)) < rates).predict_proba(log)[:, 1]
+    assert scores.mean() == pytest.approx(0.3, abs=0.05)
+
+
 def test_a_model_no_better_than_a_constant_gets_a_warning(caplog):
     log = draw(RICH, 6000, seed=1)[0]
     fit(log, **SMALL)

@@ -112,6 +112,7 @@ class DatasetBuilder:
         shards = self._divided(shards)
         others_rows = self._world.all_gather_object([shard.rows for shard in shards])
         del others_rows[self._world.rank]
+        is_random = holdout is not None and not holdout.is_latest
         return Dataset(
             columns=self._reader.columns,
             encoder=self._encoder,
@@ -128,6 +129,7 @@ class DatasetBuilder:
             metadata=self._metadata,
             trains_on_valid_last=is_ordered and not valid,
             is_valid_held_out=not valid,
+            click_rate=counts.click_rate if is_random and self._targets.starts_with_label else None,
             is_ranked=self._world.broadcast_object(lambda: self._has_pages(shards[0])),
             has_thin_evidence=rows.has_thin_evidence or counts.effective_rows.min() < FEW_CLICKS,
             column_strengths=strengths,

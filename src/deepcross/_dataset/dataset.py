@@ -60,6 +60,8 @@ class Dataset:
     # Held-out rows that are the newest are too valuable to lose, so a last pass trains on them.
     trains_on_valid_last: bool
     is_valid_held_out: bool  # Or else the user gave those rows, and they are never trained on.
+    # That of the whole log's first label, if the validation rows are a random sample of the log.
+    click_rate: float | None = None
     is_ranked: bool = False  # Whether the groups are pages, whose rows the loss ranks.
     has_thin_evidence: bool  # Few clicks, rare clicks or heavy weights.
     column_strengths: list[dict[str, ColumnStrength]]  # For each output.

@@ -25,6 +25,7 @@ from deepcross._targets.target import AnyMetrics, ScoredRows
 from deepcross._targets.targets import Targets
 from deepcross._threads import Threads, cores
 from deepcross._training.blending import Blend, linear_member, may_blend
+from deepcross._training.calibration_rows import for_calibration
 from deepcross._training.checkpoint import Checkpoint
 from deepcross._training.distributed import ProcessGroup
 from deepcross._training.ensemble import EnsembleTraining
@@ -113,19 +114,19 @@ def fit(
     with torch_defaults():
         members, history = ensemble.run()
         scored = score_validation_rows(members, dataset, threads)
-        targets = dataset.targets.calibrated(scored, is_update=job.init_model is not None)
+        is_update = job.init_model is not None
+        targets = dataset.targets.calibrated(for_calibration(dataset, scored), is_update=is_update)
         blend = None
-        if not job.init_model and may_blend(dataset, settings):
+        if not is_update and may_blend(dataset, settings):
             dataset = dataset.gathered()  # They are few, and the regression needs them all.
             blend = Blend.choose(dataset, settings, scored, targets, threads)
         if blend:
-            scored, targets = blend.scored, dataset.targets.recentered(blend.scored)
+            scored = blend.scored
+            targets = dataset.targets.recentered(for_calibration(dataset, scored))
         metrics, loss = targets.metrics(scored), targets.mean_loss(scored)
         _warn_of_weak_model(dataset, targets, scored, metrics)
 
-        level_rows = dataset.valid.blocks()
         if dataset.trains_on_valid_last:
-            level_rows = dataset.recent_rows()
             members, encoder = ensemble.train_on_valid(members)
             dataset = replace(dataset, encoder=encoder)
             logger.info("folded the validation rows into the model")
@@ -134,10 +135,12 @@ def fit(
             if dataset.is_valid_held_out:
                 linear = linear_member(dataset, settings, threads, with_valid=True)
             members = blend.members(members, linear)
-        if dataset.trains_on_valid_last or blend:
-            targets = targets.recentered(
-                score_blocks(members, dataset.encoder, level_rows, threads)
-            )
+        if dataset.trains_on_valid_last:
+            scored = score_blocks(members, dataset.encoder, dataset.recent_rows(), threads)
+            targets = targets.recentered(scored)
+        elif blend:
+            scored = score_validation_rows(members, dataset, threads)
+            targets = targets.recentered(for_calibration(dataset, scored))
     return Model(
         targets=targets,
         columns=dataset.columns,
