@@ -106,6 +106,13 @@ def test_a_tiny_table_keeps_columns_that_never_repeat():
     assert roles(table) == {"ad": "categorical", "x": "numeric"}
 
 
+def test_the_reason_says_when_an_id_keeps_leading_zeros():
+    table = pa.table({"ad_id": ["007", "120"] * 9, "user_id": ["7", "120"] * 9})
+    padded, plain = find_roles(open_log(table), None, Settings())
+    assert padded.reason == "integers that keep their leading zeros, 2 values"
+    assert plain.reason == "integers named like an id or code, 2 values"
+
+
 def test_a_pandas_category_of_integers_is_categorical():
     assert roles(pd.DataFrame({"x": COUNTS, "z": pd.Categorical(COUNTS)})) == {
         "x": "numeric",

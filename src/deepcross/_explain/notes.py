@@ -78,8 +78,8 @@ def data_notes(sample: Sample, determined: list[tuple[str, str]]) -> list[str]:
         )
     if sample.total > crosses.SHORTLIST_ROWS:
         notes.append(
-            f"The {sample.total:,} rows were sampled at random: {crosses.SHORTLIST_ROWS:,} for the "
-            f"strongest crosses, fewer for the rest, and {len(sample.rows):,} for counts and rates."
+            f"Of the {sample.total:,} rows, counts and rates use {len(sample.rows):,}, the "
+            f"strongest crosses {crosses.SHORTLIST_ROWS:,}, and the rest fewer, chosen at random."
         )
     return notes
 

@@ -329,10 +329,11 @@ def _reason_for_codes(numbers: ValueCounts, hint: Hint) -> str | None:
     """The reason why the name or the digits show these numbers to be codes, or None."""
     if numbers.matching(r".*[.,].*").rows:
         return None
-    if hint in (Hint.code, Hint.row_id):
+    is_named_like_code = hint in (Hint.code, Hint.row_id)
+    if (is_named_like_code or hint is Hint.none) and numbers.matching(r"0\d+").rows:
+        return "integers that keep their leading zeros"
+    if is_named_like_code:
         return "integers named like an id or code"
-    if hint is Hint.none and numbers.matching(r"0\d+").rows:
-        return "integers with leading zeros"
     if hint is Hint.none and 2 * numbers.matching(r"-?\d{12,}").rows > numbers.rows:
         return "integers too long to be counts"
     return None
