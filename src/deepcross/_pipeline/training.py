@@ -115,14 +115,13 @@ def fit(
         members, history = ensemble.run()
         scored = score_validation_rows(members, dataset, threads)
         is_update = job.init_model is not None
-        targets = dataset.targets.calibrated(for_calibration(dataset, scored), is_update=is_update)
+        targets = dataset.targets.calibrated(scored, is_update=is_update)
         blend = None
         if not is_update and may_blend(dataset, settings):
             dataset = dataset.gathered()  # They are few, and the regression needs them all.
             blend = Blend.choose(dataset, settings, scored, targets, threads)
         if blend:
-            scored = blend.scored
-            targets = dataset.targets.recentered(for_calibration(dataset, scored))
+            scored, targets = blend.scored, dataset.targets.recentered(blend.scored)
         metrics, loss = targets.metrics(scored), targets.mean_loss(scored)
         _warn_of_weak_model(dataset, targets, scored, metrics)
 
@@ -141,6 +140,9 @@ def fit(
         elif blend:
             scored = score_validation_rows(members, dataset, threads)
             targets = targets.recentered(for_calibration(dataset, scored))
+        elif dataset.click_rate is not None:
+            scored = for_calibration(dataset, scored)
+            targets = dataset.targets.calibrated(scored, is_update=is_update)
     return Model(
         targets=targets,
         columns=dataset.columns,
